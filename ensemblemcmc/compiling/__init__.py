@@ -1,0 +1,1 @@
+"""How the package uses Numba: decorators, the disk cache and calls across compiled units."""

@@ -1,0 +1,34 @@
+"""The two decorators that mark compiled code.
+
+Both give IEEE arithmetic (a division by zero is inf or NaN, as in NumPy) and never `fastmath`.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numba
+from numba.extending import register_jitable
+
+from ensemblemcmc.compiling.cache import SourceCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def dispatcher(function: Callable[..., Any], cache_on: Iterable[str], **options: Any) -> Any:
+    """Compile lazily, and keep the code on disk while the modules `cache_on` are unchanged."""
+    compiled = numba.njit(error_model="numpy", **options)(function)
+    if cache_on:
+        with contextlib.suppress(RuntimeError):  # Numba found no directory to write to
+            compiled._cache = SourceCache(function, cache_on)
+    return compiled
+
+
+def jit(function: Function) -> Function:
+    """Compile a function of this package that Python calls. It is cached and releases the GIL."""
+    return dispatcher(function, [function.__module__], nogil=True)
+
+
+def jitable(function: Function) -> Function:
+    """Let compiled code, on the CPU or a GPU, call a function that stays plain Python otherwise."""
+    return register_jitable(function)
