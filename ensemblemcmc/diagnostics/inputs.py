@@ -1,0 +1,59 @@
+"""Checking the arrays and names that diagnostics are given, and reading one parameter at a time."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_VALUES_PER_BLOCK = 16_384
+
+
+def as_positions(positions: ArrayLike) -> np.ndarray:
+    """`positions` as a real array of shape (draws, walkers, dim), without copying an array."""
+    array = np.asarray(positions)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"positions must be an array of real numbers, not of {array.dtype}.")
+    if array.ndim != 3 or 0 in array.shape[1:]:
+        raise ValueError(
+            f"positions must have shape (draws, walkers or chains, dim), not {array.shape}. "
+            "Use x[:, None, :] for a single chain and x[:, :, None] for a single parameter."
+        )
+    return array
+
+
+def as_per_draw(values: ArrayLike, positions: np.ndarray, label: str) -> np.ndarray:
+    """`values` as an array with one number for each draw of each walker."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{label} must be an array of real numbers, not of {array.dtype}.")
+    if array.shape != positions.shape[:2]:
+        raise ValueError(
+            f"{label} must have shape (draws, walkers or chains) = {positions.shape[:2]} to match "
+            f"the positions, not {array.shape}."
+        )
+    return array
+
+
+def parameter_names(names: Iterable[str] | None, dim: int) -> tuple[str, ...]:
+    """One distinct name for each parameter: x0, x1, ... unless they are given."""
+    if names is None:
+        return tuple(f"x{index}" for index in range(dim))
+    given = (names,) if isinstance(names, str) else tuple(names)
+    if not all(isinstance(name, str) for name in given):
+        raise TypeError(f"names must be strings, not {given!r}.")
+    if len(given) != dim:
+        raise ValueError(f"names must have one entry for each of {dim} parameters, not {given!r}.")
+    if repeated := [name for name, count in Counter(given).items() if count > 1]:
+        raise ValueError(f"names must differ from each other, but {repeated[0]!r} is repeated.")
+    return tuple(map(str, given))
+
+
+def traces_of(positions: np.ndarray, parameter: int) -> np.ndarray:
+    """A float64 copy of one parameter's draws, with one row for each walker."""
+    draws, walkers, _ = positions.shape
+    traces = np.empty((walkers, draws))
+    block = max(64, _VALUES_PER_BLOCK // walkers)  # transposing in blocks stays in the cache
+    for start in range(0, draws, block):
+        traces[:, start : start + block] = positions[start : start + block, :, parameter].T
+    return traces
