@@ -1,1 +1,40 @@
 """Fast, reproducible ensemble MCMC."""
+
+from ensemblemcmc.ensemble.creation import initialize
+from ensemblemcmc.ensemble.errors import FailedStateError
+from ensemblemcmc.ensemble.health import StalledWarning
+from ensemblemcmc.ensemble.moves.base import Move
+from ensemblemcmc.ensemble.moves.de import DEMove
+from ensemblemcmc.ensemble.moves.gaussian import GaussianReplacementMove
+from ensemblemcmc.ensemble.moves.mixture import MoveMixture
+from ensemblemcmc.ensemble.moves.snooker import DESnookerMove
+from ensemblemcmc.ensemble.moves.stretch import StretchMove
+from ensemblemcmc.ensemble.records import Draws, Observation
+from ensemblemcmc.ensemble.state import EnsembleState
+from ensemblemcmc.ensemble.validation import validate_positions
+from ensemblemcmc.executors.base import SerialExecutor
+from ensemblemcmc.executors.threaded import ThreadedExecutor
+from ensemblemcmc.rng.keys import substream
+from ensemblemcmc.targets.batched import BatchedLogDensity
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BatchedLogDensity",
+    "DEMove",
+    "DESnookerMove",
+    "Draws",
+    "EnsembleState",
+    "FailedStateError",
+    "GaussianReplacementMove",
+    "Move",
+    "MoveMixture",
+    "Observation",
+    "SerialExecutor",
+    "StalledWarning",
+    "StretchMove",
+    "ThreadedExecutor",
+    "initialize",
+    "substream",
+    "validate_positions",
+]

@@ -1,6 +1,6 @@
-"""The two decorators that mark compiled code.
+"""The decorators that mark compiled code.
 
-Both give IEEE arithmetic (a division by zero is inf or NaN, as in NumPy) and never `fastmath`.
+All give IEEE arithmetic (a division by zero is inf or NaN, as in NumPy) and never `fastmath`.
 """
 
 import contextlib
@@ -31,4 +31,9 @@ def jit(function: Function) -> Function:
 
 def jitable(function: Function) -> Function:
     """Let compiled code, on the CPU or a GPU, call a function that stays plain Python otherwise."""
-    return register_jitable(function)
+    return register_jitable(forceinline=True, error_model="numpy")(function)
+
+
+def jitable_outlined(function: Function) -> Function:
+    """Like `jitable`, for a large or rarely called function that is not worth inlining."""
+    return register_jitable(forceinline=False, error_model="numpy")(function)

@@ -1,0 +1,178 @@
+"""Functions bound to their data, which compiled code calls through one integer.
+
+A loop that calls handles does not depend on what is behind them. It is compiled once, stays in the
+disk cache, and serves a Numba function, a Python function and any dtype alike. Every callback
+takes two integers and returns one. An exception passes through the loop as itself.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.experimental import structref
+from numba.extending import intrinsic
+
+from ensemblemcmc.compiling.jit import dispatcher, jit
+
+_INT64 = ir.IntType(64)
+
+
+class Callback:
+    """Keeps a function and its data alive for as long as `handle` may be called."""
+
+    def __init__(self, code: int, data: int, owner: object) -> None:
+        self._owner = owner
+        self._addresses = np.array([code, data], np.intp)
+        self.handle: int = self._addresses.ctypes.data
+
+    def __call__(self, first: int = 0, second: int = 0) -> int:
+        return _call_from_python(self.handle, first, second)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a callback holds addresses in this process and cannot be copied")
+
+
+def bind(function: Callable[..., int], *data: Any) -> Callback:
+    """Compile the jitable `function(first, second, *data)`, which may not allocate."""
+    data_type = numba.typeof(data)
+    box = (_cached_box if _is_plain(data_type) else _uncached_box)(_BoxType.of(data_type), data)
+    code = _entry_address(_entry(function), types.CPointer(data_type))
+    return Callback(code, box._meminfo.data, (box, data))
+
+
+def bind_python(function: Callable[[int, int], int]) -> Callback:
+    """Let compiled code call `function(first, second)`, holding the GIL only meanwhile."""
+    return Callback(_entry_address(_python_entry, types.intp), id(function), function)
+
+
+@intrinsic
+def call(_: Any, handle: Any, first: Any, second: Any) -> Any:
+    """Call the callback behind `handle` from compiled code."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        convention, argument_types = context.call_conv, signature.args
+        addresses = builder.inttoptr(arguments[0], _INT64.as_pointer())
+        code, data = (builder.load(cgutils.gep(builder, addresses, word)) for word in range(2))
+        function_type = convention.get_function_type(types.int64, argument_types)
+        function = builder.inttoptr(code, function_type.as_pointer())
+        status, result = convention.call_function(
+            builder, function, types.int64, argument_types, (data, *arguments[1:])
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    return types.int64(types.intp, types.int64, types.int64), emit
+
+
+@jit
+def _call_from_python(handle: int, first: int, second: int) -> int:
+    return call(handle, first, second)
+
+
+@intrinsic
+def _call_object(_: Any, address: Any, first: Any, second: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        python = context.get_python_api(builder)
+        gil = python.gil_ensure()
+        integers = [python.long_from_longlong(argument) for argument in arguments[1:]]
+        function = builder.inttoptr(arguments[0], python.pyobj)
+        result = python.call_function_objargs(function, integers)
+        for integer in integers:
+            python.decref(integer)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+            python.gil_release(gil)
+            context.call_conv.return_exc(builder)
+        value = python.long_as_longlong(result)
+        python.decref(result)
+        python.gil_release(gil)
+        return value
+
+    return types.int64(types.intp, types.int64, types.int64), emit
+
+
+def _call_python(address: int, first: int, second: int) -> int:
+    return _call_object(address, first, second)
+
+
+# Entries are called by address alone. Without reference counts, an array view costs nothing.
+_ENTRY_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+_python_entry = dispatcher(_call_python, [__name__], **_ENTRY_OPTIONS)
+
+
+@intrinsic
+def _load(_: Any, pointer: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.unpack_value(builder, pointer.dtype, arguments[0])
+
+    return pointer.dtype(pointer), emit
+
+
+@functools.cache
+def _entry(function: Callable[..., int]) -> Any:
+    def entry(data: Any, first: int, second: int) -> int:
+        return function(first, second, *_load(data))
+
+    parts = list(_parts(function))
+    modules = [__name__, *(str(part.__module__) for part in parts)]
+    entry.__qualname__ = "_".join(f"{part.__module__}.{part.__name__}" for part in parts)
+    ours = all(module.startswith("ensemblemcmc.") for module in modules)
+    return dispatcher(entry, modules if ours else [], **_ENTRY_OPTIONS)
+
+
+def _parts(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
+    """`function` and every function that it closes over."""
+    yield function
+    if inspect.isfunction(function):
+        for cell in function.__closure__ or ():
+            if callable(cell.cell_contents):
+                yield from _parts(cell.cell_contents)
+
+
+@functools.cache
+def _entry_address(entry: Any, data_type: Any) -> int:
+    arguments = data_type, types.int64, types.int64
+    entry.compile(types.int64(*arguments))
+    compiled = entry.overloads[arguments]
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+@structref.register
+class _BoxType(types.StructRef):
+    """A heap cell that owns one value in Numba's native layout."""
+
+    @classmethod
+    @functools.cache
+    def of(cls, content_type: Any) -> "_BoxType":
+        return cls([("content", content_type)])
+
+
+class _Box(structref.StructRefProxy):
+    pass
+
+
+structref.define_boxing(_BoxType, _Box)
+
+
+def _new_box(box_type: Any, content: Any) -> Any:
+    box = structref.new(box_type)
+    box.content = content
+    return box
+
+
+_cached_box = dispatcher(_new_box, [__name__], no_cfunc_wrapper=True)
+_uncached_box = dispatcher(_new_box, [], no_cfunc_wrapper=True)
+
+
+def _is_plain(numba_type: Any) -> bool:
+    """Whether the type means the same in every process, as a user's class does not."""
+    if isinstance(numba_type, types.BaseTuple):
+        module = getattr(numba_type, "instance_class", _Box).__module__
+        return module.startswith("ensemblemcmc.") and all(map(_is_plain, numba_type))
+    return isinstance(numba_type, types.Array | types.Number | types.Boolean | types.Record)

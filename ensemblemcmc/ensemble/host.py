@@ -1,0 +1,98 @@
+"""The driver for walkers in host memory: it wires moves and target into the compiled loop."""
+
+import numpy as np
+
+from ensemblemcmc.compiling.callbacks import Callback, bind
+from ensemblemcmc.compiling.copying import RowWriter
+from ensemblemcmc.ensemble.errors import invalid_density, note_position
+from ensemblemcmc.ensemble.loop import MOVE, Program, run_sweeps
+from ensemblemcmc.ensemble.moves.mixture import MoveMixture
+from ensemblemcmc.ensemble.records import History
+from ensemblemcmc.ensemble.schedule import Address
+from ensemblemcmc.ensemble.stages import InvalidDensityError
+from ensemblemcmc.ensemble.update import Walkers
+from ensemblemcmc.ensemble.workspace import Tally, new_workspace
+from ensemblemcmc.executors.base import Executor
+from ensemblemcmc.rng.keys import Key
+from ensemblemcmc.targets.base import Target
+
+
+class HostDriver:
+    """Runs sweeps in place. After an exception, `roll_back` undoes the unfinished one."""
+
+    def __init__(
+        self,
+        walkers: Walkers,
+        walker_ids: np.ndarray,
+        mixture: MoveMixture,
+        tally: Tally,
+        executor: Executor,
+    ) -> None:
+        groups = [move.groups for move in mixture.moves]
+        work = new_workspace(walkers, walker_ids, range(min(groups), max(groups) + 1))
+        self.walkers, self.transition = walkers, work.transitions[0]
+        self.walker_acceptances = work.sweep.acceptances
+        self._work, self._cursor, self._tally = work, work.sweep.cursor[0], tally
+        self._executor = executor
+        self._key: Key | None = None
+        self._stages = {index: move.stages(work) for index, move in mixture.active_moves()}
+        moves = np.zeros(len(mixture.moves), MOVE)
+        for index, (propose, decide) in self._stages.items():
+            moves[index] = groups[index], propose.handle, decide.handle
+        self._recorder, self._publisher = RowWriter(len(History._fields)), RowWriter(4)
+        self._publisher.aim(work.transitions[1], [array[None] for array in self.transition])
+        program = Program(mixture.as_schedule(), moves, self._publisher.callback.handle)
+        self._loop = bind(run_sweeps, program, work.sweep, tally)
+
+    def use_target(self, target: Target) -> None:
+        self._evaluator = self._executor.evaluator(target, self._work.batch)
+        self._nan_hint = target.nan_hint
+
+    def record(self, history: History | None, thin: int = 1) -> None:
+        """From now on, store every `thin`-th sweep in the next row of `history`."""
+        self._cursor["recorder"] = 0
+        self._history = history  # keeps it alive
+        if history is not None:
+            move_index = self._tally.move_index.reshape(())
+            self._recorder.aim([*self.walkers, self._work.sweep.moved, move_index], history)
+            self._cursor["thin"] = thin
+            self._cursor["first_sweep"] = self._tally.sweep_count[0]
+            self._cursor["recorder"] = self._recorder.callback.handle
+
+    def run(self, address: Address, sweeps: int) -> int:
+        """Run at least one of `sweeps` sweeps, for about a tenth of a second. Returns how many."""
+        if address.key is not self._key:
+            self._key = None
+            self._cursor["family"], self._cursor["key"] = address.key
+            self._key = address.key
+        self._cursor["step"] = address.step
+        try:
+            return self._evaluator.run(self._run_loop, sweeps)
+        except InvalidDensityError:
+            entry = int(np.argmin(self._work.batch.values < np.inf))
+            value = self._work.batch.values[entry]
+            raise invalid_density(value, *self._origin(entry), self._nan_hint) from None
+        except Exception as error:
+            if (failed := self._evaluator.take_failed_row()) is not None:
+                note_position(error, *self._origin(failed))
+            raise
+
+    def _run_loop(self, evaluate: Callback, sweeps: int) -> int:
+        return self._loop(evaluate.handle, sweeps)
+
+    def _origin(self, entry: int) -> tuple[int, np.ndarray, int]:
+        """The walker id, the candidate and the sweep behind an entry of the batch."""
+        work = self._work
+        row = work.batch_rows[entry]
+        candidate = work.transitions[self._cursor["slot"]].candidates[row]
+        return work.sweep.walker_ids[row], candidate, self._tally.sweep_count[0]
+
+    def roll_back(self) -> None:
+        """Return to the last complete sweep. If this is interrupted, it can be repeated."""
+        work, cursor = self._work, self._cursor
+        if cursor["in_sweep"]:
+            for current, previous in zip(work.walkers, work.previous, strict=True):
+                current[work.sweep.moved] = previous[work.sweep.moved]
+        if cursor["slot"] != cursor["in_sweep"]:  # the last complete sweep wrote transition 1
+            self._publisher.callback()
+        work.sweep.cursor[["slot", "in_sweep"]] = 0

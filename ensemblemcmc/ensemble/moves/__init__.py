@@ -1,0 +1,1 @@
+"""Moves: immutable, validated settings, each beside its mathematics."""

@@ -1,0 +1,1 @@
+"""Where work runs. Executors know no moves and no samplers."""

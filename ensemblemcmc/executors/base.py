@@ -1,0 +1,37 @@
+"""The executor interface, and the executor that does everything in the calling thread."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TypeVar
+
+import numpy as np
+
+from ensemblemcmc.targets.base import Batch, Evaluator, Target
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Executor:
+    """Decides where work runs, and never what it gives.
+
+    Coupled walkers need `evaluator`, which shares out the rows of one batch. Independent chains
+    need `map`. Arrays that work touches come from `array_module`.
+    """
+
+    @property
+    def array_module(self) -> ModuleType:
+        return np
+
+    def evaluator(self, target: Target, batch: Batch) -> Evaluator:
+        return target.evaluator(batch)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`function` of each item, in order. An exception arrives as itself."""
+        return [function(item) for item in items]
+
+
+@dataclass(frozen=True)
+class SerialExecutor(Executor):
+    """Runs everything in the calling thread."""

@@ -1,0 +1,1 @@
+"""Any user function as one interface: a `Target`."""

@@ -1,0 +1,80 @@
+"""The interface between samplers and the density that they sample."""
+
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ensemblemcmc.compiling.callbacks import Callback
+
+
+class Batch(NamedTuple):
+    """Buffers that a sampler reuses for every evaluation."""
+
+    positions: np.ndarray  # (rows, dim) scratch copies, which a target may spoil
+    values: np.ndarray  # (rows,)
+
+
+class Evaluator:
+    """Evaluates rows of one batch: `callback(start, stop)` fills `values[start:stop]`."""
+
+    def __init__(self, callback: Callback, row: np.ndarray) -> None:
+        self.callback = callback
+        self.row = row
+
+    def run(self, work: Callable[[Callback, int], int], steps: int) -> int:
+        """Have `work(callback, steps)` do up to `steps` steps, and return how many it did.
+
+        An executor's evaluator may ask for fewer, or pass another callback, as it learns what the
+        target costs.
+        """
+        return work(self.callback, steps)
+
+    def take_failed_row(self) -> int | None:
+        """The row whose evaluation raised the last exception, if one did."""
+        row, self.row[0] = int(self.row[0]), NO_ROW
+        return None if row == NO_ROW else row
+
+
+NO_ROW = -1
+
+
+def new_row() -> np.ndarray:
+    """Where an evaluator notes the row that it is working on."""
+    return np.full(1, NO_ROW)
+
+
+class Target(ABC):
+    """A log density together with its arguments."""
+
+    #: Whether rows may be evaluated apart, by several threads or processes at once.
+    divisible = True
+    #: Added to the error when a value is NaN.
+    nan_hint = ""
+
+    @abstractmethod
+    def __call__(self, position: np.ndarray) -> Any:
+        """The log density at one point, as a real scalar of the precision that the user gave."""
+
+    @abstractmethod
+    def evaluator(self, batch: Batch) -> Evaluator:
+        """A new evaluator, for use by one thread at a time."""
+
+
+def as_real(value: Any) -> Any:
+    """`value` as a floating scalar. An array of one element counts as a scalar."""
+    if isinstance(value, float | np.floating):
+        return value
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if hasattr(value, "__array__") and not np.ma.is_masked(value):
+        array = np.asarray(value)
+        if array.size == 1 and array.dtype.kind in "fiu":
+            return as_real(array.flat[0])
+    shape = f" of shape {value.shape}" if getattr(value, "shape", ()) else ""
+    raise TypeError(
+        f"the log density must return one real number, but returned a {type(value).__name__}"
+        f"{shape}: {value!r:.80}. Sum over the data, and return -inf outside the support"
+    )

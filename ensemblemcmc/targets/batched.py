@@ -1,0 +1,48 @@
+"""A target that evaluates many positions in one call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ensemblemcmc.compiling.callbacks import bind_python
+from ensemblemcmc.targets.base import Batch, Evaluator, new_row
+from ensemblemcmc.targets.python import PythonTarget
+
+
+@dataclass(frozen=True)
+class BatchedLogDensity:
+    """One log density in two forms.
+
+    `scalar(position, *args)` gives the initial densities. `batch(values, positions, *args)` is
+    called once for each group of walkers, and must fill all of `values`, of shape (k,), for
+    `positions`, of shape (k, dim). Both arrays are reused: keep neither.
+    """
+
+    scalar: Callable[..., Any]
+    batch: Callable[..., Any]
+
+    def __post_init__(self) -> None:
+        if not (callable(self.scalar) and callable(self.batch)):
+            raise TypeError("BatchedLogDensity takes two functions: scalar and batch")
+
+    def __call__(self, position: np.ndarray, *args: Any) -> Any:
+        return self.scalar(position, *args)
+
+
+class BatchedTarget(PythonTarget):
+    function: BatchedLogDensity
+    divisible = False
+    nan_hint = " The batch function must write every entry in place: `values[:] = ...`."
+
+    def evaluator(self, batch: Batch) -> Evaluator:
+        function, args = self.function.batch, self.args
+
+        def evaluate(start: int, stop: int) -> int:
+            values = batch.values[start:stop]
+            values.fill(np.nan)  # so that an unwritten entry is noticed
+            function(values, batch.positions[start:stop], *args)
+            return 0
+
+        return Evaluator(bind_python(evaluate), new_row())

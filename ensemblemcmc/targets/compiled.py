@@ -1,0 +1,66 @@
+"""A target that is a Numba function, called without the interpreter or the GIL."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+
+from ensemblemcmc.compiling.callbacks import bind
+from ensemblemcmc.compiling.jit import jitable
+from ensemblemcmc.compiling.system import heed_signals, new_alarm
+from ensemblemcmc.targets.base import NO_ROW, Batch, Evaluator, new_row
+from ensemblemcmc.targets.python import PythonTarget
+
+
+class CompiledTarget(PythonTarget):
+    """Calls the Numba dispatcher `function(position, *args)` from compiled code."""
+
+    function: Any
+
+    def evaluator(self, batch: Batch) -> Evaluator:
+        if not self._is_native(batch):
+            return super().evaluator(batch)
+        row = new_row()
+        builds = tuple(result.library for result in self.function.overloads.values())
+        evaluate = _row_loop(self.function, builds)
+        return Evaluator(bind(evaluate, batch, self.args, row, new_alarm()), row)
+
+    def _is_native(self, batch: Batch) -> bool:
+        """Compile the function, and say whether it maps native arguments to a real number."""
+        if batch.values.dtype.itemsize > 8 or self.function.targetoptions.get("forceobj"):
+            return False
+        arguments = numba.typeof(batch.positions[0]), *map(numba.typeof, self.args)
+        if any(map(_is_reflected, arguments)):
+            return False
+        self.function.get_call_template(arguments, {})
+        context = self.function.typingctx
+        signature = context.resolve_function_type(numba.typeof(self.function), arguments, {})
+        return isinstance(getattr(signature, "return_type", None), types.Float | types.Integer)
+
+
+def _is_reflected(numba_type: Any) -> bool:
+    """Whether Numba copies the value to and from a Python list or set at every call."""
+    if isinstance(numba_type, types.BaseTuple):
+        return any(map(_is_reflected, numba_type))
+    return getattr(numba_type, "reflected", False)
+
+
+@functools.cache
+def _row_loop(function: Any, builds: tuple[Any, ...]) -> Callable[..., int]:
+    """`builds` keys the memo, so that a function's `recompile()` takes effect here too."""
+
+    @jitable
+    def evaluate(
+        start: int, stop: int, batch: Batch, args: Any, running: np.ndarray, alarm: np.ndarray
+    ) -> int:
+        for row in range(start, stop):
+            running[0] = row
+            batch.values[row] = function(batch.positions[row], *args)
+            running[0] = NO_ROW
+            heed_signals(alarm)
+        return 0
+
+    return evaluate
