@@ -1,0 +1,222 @@
+"""Who may read and write a file when, and the order of writes that makes a commit.
+
+Three locks are involved:
+
+- The journal's is the writer's claim.
+- The file's is the one HDF5 takes. Readers and the writer share it, which keeps other programs
+  from writing. The writer makes it exclusive to replay the journal. If a reader is in the way,
+  the commit stays in the journal and nobody waits.
+- The directory's is shared by our readers alone. When a replay cannot wait any longer, it tells
+  them from a plain h5py handle, which may lie open in a notebook for days and is overruled.
+"""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+from ensemblemcmc.storage import journal
+from ensemblemcmc.storage.disk import Handle, open_directory_of
+from ensemblemcmc.storage.errors import FileInUseError, StorageError
+from ensemblemcmc.storage.view import View
+
+DRAFT_SUFFIX = ".ensemblemcmc-draft"
+# Seconds to wait for a lock whose holder is expected to let go, and for one that may never.
+PATIENCE = 10.0
+BRIEF_PATIENCE = 0.25
+_BACKLOG_LIMIT = 8 << 20
+
+
+@contextmanager
+def snapshot(path: str) -> Iterator[View]:
+    """The last commit, which stays as it is for the block. Needs no write permission."""
+    while True:
+        with ExitStack() as stack:
+            data = stack.enter_context(closing(Handle(path, os.O_RDONLY)))
+            with suppress(PermissionError):
+                directory = stack.enter_context(closing(open_directory_of(path)))
+                directory.lock(exclusive=False, patience=PATIENCE)
+            _share(data, PATIENCE)
+            backlog = journal.EMPTY
+            with (
+                suppress(FileNotFoundError),
+                closing(Handle(path + journal.SUFFIX, os.O_RDONLY)) as log,
+            ):
+                backlog = journal.read(log, data)
+            if data.is_at(path):
+                yield View(path, data, backlog)
+                return
+
+
+class Writer:
+    """The claim on a file, from construction to `release`."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._process = os.getpid()
+        self._data: Handle | None = None
+        self._backlog = journal.EMPTY
+        self._journal_is_durable = False
+        with ExitStack() as stack:
+            self._directory = stack.enter_context(closing(open_directory_of(path)))
+            follows_crash = os.path.exists(path + journal.SUFFIX)
+            self._journal = stack.enter_context(closing(_claim(path)))
+            stack.callback(self._close_data)
+            stack.callback(self._remove_empty_journal)
+            with suppress(FileNotFoundError):
+                self._data = Handle(path, os.O_RDWR)
+            if self._data is not None:
+                _share(self._data, BRIEF_PATIENCE)
+                self._journal.copy_permissions(self._data)
+                self._backlog = journal.read(self._journal, self._data)
+            self._journal.truncate(self._backlog.end)
+            if follows_crash:
+                self._clear_debris()
+            self._cleanup = stack.pop_all()
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether the file is missing or has no bytes."""
+        return self._data is None or self._data.size() == 0
+
+    @contextmanager
+    def amend(self) -> Iterator[View]:
+        """A view whose changes are committed at the end of the block."""
+        data = self._data
+        if data is None or not data.is_at(self._path):
+            raise StorageError(
+                f"{self._path} was deleted, moved or replaced while it was being written. "
+                "Put it back, or start again with a new file."
+            )
+        view = View(self._path, data, self._backlog)
+        try:
+            yield view
+            if not (pages := view.changed_pages()):
+                return
+            if view.size > view.original_size:
+                data.truncate(view.size)
+            if data.size() > view.original_size:
+                data.sync()
+            if not self._journal_is_durable:
+                self._directory.sync()
+                self._journal_is_durable = True
+            self._backlog = journal.append(self._journal, data, self._backlog, pages, view.size)
+        except BaseException:
+            # In this order: the journal must never refer to bytes that are gone.
+            with suppress(OSError):
+                self._journal.truncate(self._backlog.end)
+                data.truncate(view.original_size)
+            raise
+        # The commit stands. A replay that fails now is tried again with the next one.
+        with suppress(OSError):
+            if not self._replay(patience=0) and self._backlog.end > _BACKLOG_LIMIT:
+                self._overrule_plain_readers(patience=0)
+
+    @contextmanager
+    def replace(self) -> Iterator[View]:
+        """An empty view that takes the file's place at the end of the block."""
+        draft = Handle(self._path + DRAFT_SUFFIX, os.O_RDWR | os.O_CREAT | os.O_TRUNC)
+        try:
+            if self._data is not None:
+                draft.copy_permissions(self._data)
+            _share(draft, BRIEF_PATIENCE)
+            view = View(self._path, draft, journal.EMPTY)
+            yield view
+            draft.truncate(view.size)
+            draft.sync()
+            os.replace(draft.path, self._path)
+        except BaseException:
+            draft.close()
+            self._remove_draft()
+            raise
+        self._close_data()
+        self._data, self._backlog = draft, journal.EMPTY
+        self._directory.sync()
+        self._journal.truncate(0)
+
+    def release(self, *, wait: bool) -> None:
+        """Give up the claim, leaving the file complete by itself unless a reader prevents it."""
+        if os.getpid() != self._process:
+            return
+        with self._cleanup:
+            try:
+                if not wait:
+                    self._replay(patience=0)
+                    return
+                if self._replay(BRIEF_PATIENCE) or self._overrule_plain_readers(PATIENCE):
+                    return
+                obstacle = "a reader still has it open"
+            except OSError as error:
+                obstacle = str(error)
+        warnings.warn(
+            f"The latest data of {self._path} is safe in {self._journal.path}, but could not be "
+            f"merged into the file: {obstacle}. Keep the two together; the next write merges them.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+    def _replay(self, patience: float) -> bool:
+        if self._data is None or not self._backlog.changes:
+            return True
+        try:
+            if alone := self._data.lock(exclusive=True, patience=patience):
+                self._empty_journal_into(self._data)
+        finally:
+            _share(self._data, PATIENCE)
+        return alone
+
+    def _overrule_plain_readers(self, patience: float) -> bool:
+        assert self._data is not None
+        with closing(open_directory_of(self._path)) as directory:
+            if alone := directory.lock(exclusive=True, patience=patience):
+                self._empty_journal_into(self._data)
+        return alone
+
+    def _empty_journal_into(self, data: Handle) -> None:
+        journal.replay(self._backlog, data)
+        self._journal.truncate(0)
+        self._backlog = journal.EMPTY
+
+    def _clear_debris(self) -> None:
+        """Remove what a killed writer wrote but did not commit."""
+        self._remove_draft()
+        self._replay(patience=0)
+        if not self.is_blank:
+            # On closing a file, HDF5 cuts off whatever lies past its recorded end.
+            with self.amend() as view, view.open("r+"):
+                pass
+
+    def _remove_draft(self) -> None:
+        if os.getpid() == self._process:
+            with suppress(FileNotFoundError):
+                os.unlink(self._path + DRAFT_SUFFIX)
+
+    def _remove_empty_journal(self) -> None:
+        if self._journal.size() == 0 and self._journal.is_at(self._journal.path):
+            os.unlink(self._journal.path)
+
+    def _close_data(self) -> None:
+        if self._data is not None:
+            self._data.close()
+
+
+def _claim(path: str) -> Handle:
+    while True:
+        log = Handle(path + journal.SUFFIX, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW)
+        if not log.lock(exclusive=True, patience=BRIEF_PATIENCE):
+            log.close()
+            raise FileInUseError(
+                f"{path} is being written by another run, in this process or another. "
+                "Let it finish, or give each run its own file."
+            )
+        if log.is_at(log.path):
+            return log
+        log.close()  # Its last owner removed it while we waited.
+
+
+def _share(data: Handle, patience: float) -> None:
+    if not data.lock(exclusive=False, patience=patience):
+        raise FileInUseError(
+            f"{data.path} is locked by a program or an h5py.File that has it open for writing. "
+            "Close it there and try again."
+        )

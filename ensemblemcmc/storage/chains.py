@@ -1,0 +1,291 @@
+"""Chains in emcee's HDF5 layout.
+
+The functions work on an open group and commit nothing. ChainStore gives each a transaction.
+"""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ensemblemcmc.storage import blobs as blob_dataset
+from ensemblemcmc.storage import values
+from ensemblemcmc.storage.errors import (
+    EmptyRunError,
+    FormatError,
+    MissingRunError,
+    check_version,
+    damaged,
+    reporting_damage,
+)
+from ensemblemcmc.storage.file import SafeFile
+from ensemblemcmc.storage.hdf import create_growing, member, set_attribute, write_rows
+from ensemblemcmc.storage.records import KIND_ATTRIBUTE
+
+if TYPE_CHECKING:
+    import h5py
+
+_EMCEE_VERSION = "3.1.6"
+_VERSION = 1
+_VERSION_ATTRIBUTE = "ensemblemcmc_version"
+_EXTRA_ATTRIBUTE = "ensemblemcmc_extra"
+_RANDOM_STATE_PREFIX = "random_state_"
+_RUN_ATTRIBUTES = ("nwalkers", "ndim", "iteration", "has_blobs")
+# HDF5 limits an attribute of fixed size to 64 KiB.
+_FIXED_ATTRIBUTE_BYTES = 32 << 10
+
+
+class Rows(NamedTuple):
+    """Consecutive steps: (steps, walkers, dim), (steps, walkers) and (steps, walkers, ...)."""
+
+    chain: np.ndarray
+    log_prob: np.ndarray
+    blobs: np.ndarray | None = None
+
+
+class ChainInfo(NamedTuple):
+    """Everything about a run but its rows."""
+
+    nwalkers: int
+    ndim: int
+    iteration: int
+    dtype: np.dtype
+    has_blobs: bool
+    accepted: np.ndarray
+    random_state: list[Any] | None
+    extra: dict[str, Any] | None  # None also if another program has added rows since
+
+
+def create_run(
+    file: "h5py.File",
+    name: str,
+    nwalkers: int,
+    ndim: int,
+    *,
+    dtype: DTypeLike = np.float64,
+    compression: Any = None,
+    compression_opts: Any = None,
+) -> "h5py.Group":
+    """Start an empty run in place of any earlier one. Other content is never deleted."""
+    if has_run(file, name):
+        del file[name]
+    group = file.require_group(name)
+    group.attrs.update(
+        version=_EMCEE_VERSION, nwalkers=int(nwalkers), ndim=int(ndim), has_blobs=False, iteration=0
+    )
+    group.attrs[_VERSION_ATTRIBUTE] = _VERSION
+    filters = {"compression": compression, "compression_opts": compression_opts}
+    group.create_dataset("accepted", data=np.zeros(nwalkers), **filters)
+    create_growing(group, "chain", (nwalkers, ndim), dtype, **filters)
+    create_growing(group, "log_prob", (nwalkers,), dtype, **filters)
+    return group
+
+
+def has_run(file: "h5py.File", name: str) -> bool:
+    """Whether `name` is a run. Raises FormatError if the name is taken by something else."""
+    import h5py
+
+    if KIND_ATTRIBUTE in file.attrs:
+        raise FormatError(f"{file.filename} holds a saved record, not a chain. Use another path.")
+    if name not in file:
+        return False
+    group = member(file, name)
+    if isinstance(group, h5py.Group):
+        check_version(file.filename, group.attrs.get(_VERSION_ATTRIBUTE, _VERSION), _VERSION)
+        if all(attribute in group.attrs for attribute in _RUN_ATTRIBUTES):
+            return True
+        if len(group) == 0:
+            return False
+    raise damaged(file.filename, f"{name!r} is not an emcee run")
+
+
+def open_run(file: "h5py.File", name: str) -> "h5py.Group":
+    if not has_run(file, name):
+        raise MissingRunError(
+            f"{file.filename} has no run named {name!r}. It holds: {list(file) or 'nothing'}."
+        )
+    return file[name]
+
+
+def reserve_rows(group: "h5py.Group", count: int, blobs: np.ndarray | None) -> None:
+    """Size the datasets for `count` more rows, with blobs like one step's `blobs`.
+
+    Only code that writes rows by itself needs this.
+    """
+    _prepare_blobs(group, None if blobs is None else np.asarray(blobs)[np.newaxis])
+    for name in ("chain", "log_prob") if blobs is None else ("chain", "log_prob", "blobs"):
+        member(group, name).resize(int(group.attrs["iteration"]) + count, axis=0)
+
+
+def append_rows(
+    group: "h5py.Group",
+    rows: Rows,
+    accepted: np.ndarray,
+    random_state: Sequence[Any] | None = None,
+    extra: Mapping[str, Any] | None = None,
+) -> None:
+    """Add rows, add `accepted` to the walkers' counts, and store the state after the last row."""
+    chain, log_prob = _rows_dataset(group, "chain"), _rows_dataset(group, "log_prob")
+    count, (nwalkers, ndim) = len(rows.chain), chain.shape[1:]
+    _check_shape("positions", rows.chain.shape, (count, nwalkers, ndim))
+    _check_shape("log probabilities", rows.log_prob.shape, (count, nwalkers))
+    _check_shape("acceptance counts", np.shape(accepted), (nwalkers,))
+    start = int(group.attrs["iteration"])
+    if rows.blobs is not None:
+        _check_shape("blobs", rows.blobs.shape[:2], (count, nwalkers))
+    if count:
+        dataset = _prepare_blobs(group, rows.blobs)
+        if rows.blobs is not None:
+            blob_dataset.write(dataset, start, rows.blobs)
+    write_rows(chain, start, rows.chain)
+    write_rows(log_prob, start, rows.log_prob)
+    counts = member(group, "accepted")
+    counts[...] = counts[...] + accepted
+    set_attribute(group, "iteration", start + count)
+    _write_random_state(group, random_state or ())
+    write_extra(group, extra)
+
+
+def write_extra(group: "h5py.Group", extra: Mapping[str, Any] | None) -> None:
+    """Store state that emcee has no place for. It holds until the next row is added."""
+    if extra is None:
+        group.attrs.pop(_EXTRA_ATTRIBUTE, None)
+        return
+    text = values.dumps([int(group.attrs["iteration"]), extra])
+    # Padded to a power of two, it can nearly always be overwritten in place.
+    padded = np.bytes_(text.ljust(1 << len(text).bit_length()))
+    set_attribute(group, _EXTRA_ATTRIBUTE, text if len(padded) > _FIXED_ATTRIBUTE_BYTES else padded)
+    set_attribute(group, _VERSION_ATTRIBUTE, _VERSION)
+
+
+def read_info(group: "h5py.Group") -> ChainInfo:
+    chain = _rows_dataset(group, "chain")
+    attributes = group.attrs
+    iteration = int(attributes["iteration"])
+    written_at, extra = values.loads(attributes.get(_EXTRA_ATTRIBUTE, "[null,null]"))
+    return ChainInfo(
+        nwalkers=int(attributes["nwalkers"]),
+        ndim=int(attributes["ndim"]),
+        iteration=iteration,
+        dtype=chain.dtype,
+        has_blobs=bool(attributes["has_blobs"]),
+        accepted=member(group, "accepted")[...],
+        random_state=[attributes[name] for name in _random_state_names(group)] or None,
+        extra=extra if written_at == iteration else None,
+    )
+
+
+def read_rows(group: "h5py.Group", name: str, rows: slice = slice(None)) -> np.ndarray | None:
+    """A slice of the finished rows of a dataset; None for the blobs of a run without any."""
+    iteration = int(group.attrs["iteration"])
+    if iteration == 0:
+        raise EmptyRunError(
+            f"The run {group.name!r} in {group.file.filename} has no steps yet. Sample first."
+        )
+    if name == "blobs" and not group.attrs["has_blobs"]:
+        return None
+    dataset = _rows_dataset(group, name)
+    rows = slice(*rows.indices(iteration))
+    return blob_dataset.read(dataset, rows) if name == "blobs" else dataset[rows]
+
+
+def read_last(group: "h5py.Group") -> Rows:
+    """The last step, without the leading axis."""
+    fields: list[Any] = [read_rows(group, name, slice(-1, None)) for name in Rows._fields]
+    chain, log_prob, blobs = fields
+    return Rows(chain[0], log_prob[0], None if blobs is None else blobs[0])
+
+
+class ChainStore:
+    """One run in a crash-safe file. Each call is one commit, or reads one.
+
+    Calls inside `with store.file.write():` share a commit, and `with store.file.claim():`
+    keeps other writers out between commits.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], name: str = "mcmc") -> None:
+        self.file = SafeFile(path)
+        self.name = name
+
+    def exists(self) -> bool:
+        """Whether the run was started. A locked or damaged file raises; it is never False."""
+        if not self.file.exists():
+            return False
+        with self.file.read() as file, reporting_damage(self.file.path):
+            return has_run(file, self.name)
+
+    def reset(self, nwalkers: int, ndim: int, **layout: Any) -> None:
+        """Start an empty run. `layout` is dtype, compression and compression_opts."""
+        with self.file.write() as file, reporting_damage(self.file.path):
+            create_run(file, self.name, nwalkers, ndim, **layout)
+
+    def append(
+        self,
+        rows: Rows,
+        accepted: np.ndarray,
+        random_state: Sequence[Any] | None = None,
+        extra: Mapping[str, Any] | None = None,
+    ) -> None:
+        """See `append_rows`. Ctrl-C is raised after the commit, so ask `info` what was stored."""
+        with self.file.write() as file, reporting_damage(self.file.path):
+            append_rows(open_run(file, self.name), rows, accepted, random_state, extra)
+
+    def info(self) -> ChainInfo:
+        with self.reading() as group:
+            return read_info(group)
+
+    def read(self, name: str, rows: slice = slice(None)) -> np.ndarray | None:
+        with self.reading() as group:
+            return read_rows(group, name, rows)
+
+    def last(self) -> tuple[Rows, ChainInfo]:
+        """The last step and the state that goes with it."""
+        with self.reading() as group:
+            return read_last(group), read_info(group)
+
+    @contextmanager
+    def reading(self) -> Iterator["h5py.Group"]:
+        """The run's group, for several reads of one commit."""
+        with self.file.read() as file, reporting_damage(self.file.path):
+            yield open_run(file, self.name)
+
+
+def _rows_dataset(group: "h5py.Group", name: str) -> "h5py.Dataset":
+    dataset = member(group, name)
+    if name in Rows._fields and not 0 <= group.attrs["iteration"] <= len(dataset):
+        raise damaged(group.file.filename, f"{name!r} does not have the rows that the run counts")
+    return dataset
+
+
+def _prepare_blobs(group: "h5py.Group", blobs: np.ndarray | None) -> "h5py.Dataset | None":
+    has_blobs = bool(group.attrs["has_blobs"])
+    if has_blobs != (blobs is not None) and (has_blobs or group.attrs["iteration"] > 0):
+        stored, new = ("has", "none") if has_blobs else ("has no", "some")
+        raise ValueError(
+            f"inconsistent use of blobs: the stored run {stored} blobs, but the new steps have "
+            f"{new}. Return the same values as before, or start a new run."
+        )
+    if blobs is None:
+        return None
+    set_attribute(group, "has_blobs", True)
+    return blob_dataset.prepare(group, blobs)
+
+
+def _random_state_names(group: "h5py.Group") -> list[str]:
+    return sorted(name for name in group.attrs if name.startswith(_RANDOM_STATE_PREFIX))
+
+
+def _write_random_state(group: "h5py.Group", random_state: Sequence[Any]) -> None:
+    parts = {f"{_RANDOM_STATE_PREFIX}{index}": part for index, part in enumerate(random_state)}
+    for name in set(_random_state_names(group)) - parts.keys():
+        del group.attrs[name]
+    for name, part in parts.items():
+        set_attribute(group, name, part)
+
+
+def _check_shape(what: str, found: tuple[int, ...], expected: tuple[int, ...]) -> None:
+    if found != expected:
+        raise ValueError(f"The {what} have shape {found}, but this run needs {expected}.")
