@@ -1,0 +1,466 @@
+"""The allowed library calls that write code directly. `models` builds the rest on these.
+
+A rule takes the writer and then the call's own arguments, so its signature is what is allowed.
+"""
+
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ensemblemcmc.targets.autocompile import arrays, indexing, scalars
+from ensemblemcmc.targets.autocompile.arrays import elementwise, numeric, shape_of
+from ensemblemcmc.targets.autocompile.scalars import offset
+from ensemblemcmc.targets.autocompile.values import (
+    BOOL,
+    FLOAT,
+    INT,
+    NONE,
+    NUMBER,
+    ONE,
+    ZERO,
+    Array,
+    Growing,
+    Index,
+    Items,
+    Known,
+    Scalar,
+    Series,
+    Unsupported,
+    Value,
+    fixed,
+    literal,
+)
+from ensemblemcmc.targets.autocompile.writer import Writer, size
+
+Rule = Callable[..., Value]
+LAPACK_NS = 3000
+
+
+def lookup(table: dict[str, Any], thing: Any) -> Any:
+    """The entry whose dotted name is this very object, among the modules already imported."""
+    for path in _by_name(tuple(table)).get(getattr(thing, "__name__", ""), ()):
+        module, _, name = path.rpartition(".")
+        if getattr(sys.modules.get(module), name, None) is thing:
+            return table[path]
+    return None
+
+
+@functools.cache
+def _by_name(paths: tuple[str, ...]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for path in paths:
+        names.setdefault(path.rpartition(".")[2], []).append(path)
+    return names
+
+
+def rule_for(thing: Any) -> Rule | None:
+    if not callable(thing):
+        return None
+    return append if thing is list.append else lookup(RULES, thing)
+
+
+def apply(w: Writer, rule: Rule, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    try:
+        inspect.signature(rule).bind(w, *args, **kwargs)
+    except TypeError as error:
+        raise Unsupported(f"this call of {name} is not compiled: {error}") from error
+    return rule(w, *args, **kwargs)
+
+
+# Element-wise functions
+
+
+def _ufunc(count: int, operation: Callable[..., Scalar], *settings: Any) -> Rule:
+    def rule(w: Writer, *operands: Value) -> Value:
+        if len(operands) != count:
+            raise Unsupported("an output argument or a missing operand is not compiled")
+        return elementwise(w, partial(operation, w, *settings), *operands)
+
+    return rule
+
+
+def _formula(template: str, dtype: int = FLOAT) -> Rule:
+    return _ufunc(1 + ("{1}" in template), scalars.formula, template, dtype)
+
+
+def _scalar(value: Value) -> Scalar:
+    if not isinstance(value, Scalar):
+        raise Unsupported("this call is compiled for single numbers only")
+    return value
+
+
+def _math(rule: Rule, w: Writer, *operands: Value) -> Scalar:
+    """The `math` module raises where NumPy gives inf or NaN."""
+    result = rule(w, *map(_scalar, operands))
+    if result.dtype == FLOAT:
+        w.require(f"math.isfinite({result.code})")
+    return result
+
+
+def _rounded(w: Writer, name: str, a: Scalar) -> Scalar:
+    if a.dtype != FLOAT:
+        raise Unsupported("rounding an integer depends on the version of NumPy")
+    return w.let(f"np.{name}({a.code})", FLOAT)
+
+
+def _logical(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
+    return scalars.binary(w, symbol, arrays.truth(w, a), arrays.truth(w, b))
+
+
+def _boxed(value: Value) -> Value:
+    return value._replace(boxed=True) if isinstance(value, Scalar) else value
+
+
+def _convert(w: Writer, dtype: int, a: Scalar) -> Scalar:
+    if dtype == INT:
+        return scalars.truncate(w, a)
+    return w.let(scalars.cast(a, dtype), dtype)
+
+
+# Making arrays
+
+
+def _dtype(given: Value, default: int) -> int:
+    options = {float: FLOAT, np.float64: FLOAT, int: INT, np.int64: INT, bool: BOOL, None: default}
+    if fixed(given) not in options:
+        raise Unsupported("only float64, int64 and bool arrays are compiled")
+    return options[fixed(given)]
+
+
+def _array(w: Writer, a: Value, /, dtype: Value = NONE) -> Value:
+    a = numeric(w, a)
+    kind = _dtype(dtype, a.dtype)
+    return _boxed(elementwise(w, partial(_convert, w, kind), a))
+
+
+def _asarray(w: Writer, a: Value, /, dtype: Value = NONE) -> Value:
+    a = numeric(w, a)
+    if a.dtype == NUMBER and dtype != NONE and shape_of(a):
+        raise Unsupported("whether this makes a copy depends on the values")
+    return _boxed(a) if _dtype(dtype, a.dtype) == a.dtype else _array(w, a, dtype)
+
+
+def _atleast_1d(w: Writer, a: Value, /) -> Array:
+    if isinstance(a, Scalar) and a.boxed:
+        raise Unsupported("a view of a 0-d array is not compiled")
+    return numeric(w, Items((a,)) if isinstance(a, Scalar) else a)
+
+
+def _full(w: Writer, shape: Value, fill_value: Value, dtype: Value = NONE) -> Value:
+    lengths = tuple(map(indexing.integer, shape.items if isinstance(shape, Items) else [shape]))
+    for length in lengths:
+        w.require(f"{length.code} >= 0")
+    fill = _convert(w, _dtype(dtype, _scalar(fill_value).dtype), fill_value)
+    w.charge(python=arrays.UFUNC_NS / 2)
+    return _boxed(arrays.derive(w, lengths, lambda _: fill))
+
+
+def _full_like(w: Writer, a: Value, fill_value: Value, dtype: Value = NONE) -> Value:
+    a = numeric(w, a)
+    if a.dtype == NUMBER:
+        raise Unsupported("the type of this array depends on the values")
+    kind = {FLOAT: float, INT: int, BOOL: bool}[_dtype(dtype, a.dtype)]
+    return _full(w, Items(shape_of(a)), fill_value, Known(kind))
+
+
+def _axes(w: Writer, value: Value, *allowed: int) -> Array:
+    array = numeric(w, value)
+    if len(shape_of(array)) not in allowed:
+        raise Unsupported(f"this call is not compiled for {len(shape_of(array))}-d input")
+    return array
+
+
+def _transpose(w: Writer, a: Value, /) -> Array:
+    a = _axes(w, a, 1, 2, 3)
+    return arrays.view(a, a.shape[::-1], lambda index: index[::-1])
+
+
+def _diag(w: Writer, v: Value, /) -> Array:
+    v = _axes(w, v, 1, 2)
+    if len(v.shape) == 2:
+        return arrays.view(v, (scalars.choose(w, "<", *v.shape),), lambda index: index * 2)
+
+    def at(index: Index) -> Scalar:
+        return scalars.select(w, scalars.binary(w, "==", *index), v.at(index[:1]), literal(False))
+
+    return arrays.derive(w, v.shape * 2, at)
+
+
+def _concatenate(w: Writer, parts: Value, /) -> Array:
+    if not isinstance(parts, Items):
+        raise Unsupported("concatenate is compiled for a tuple or list of vectors")
+    vectors, starts = [_axes(w, part, 1) for part in parts.items], [ZERO]
+    for vector in vectors:
+        starts.append(offset(w, starts[-1], "+", vector.shape[0]))
+    result = arrays.allocate(w, (starts.pop(),), max(vector.dtype for vector in vectors))
+    for vector, start in zip(vectors, starts, strict=True):
+        with w.loop(vector.shape) as index:
+            arrays.put(w, result.at((offset(w, index[0], "+", start),)), vector.at(index))
+    return result
+
+
+def _cumsum(w: Writer, a: Value, /) -> Array:
+    a = _axes(w, a, 1)
+    result = arrays.allocate(w, a.shape, max(a.dtype, INT))
+    total = w.let(scalars.cast(ZERO, result.dtype), result.dtype)
+    w.charge(python=arrays.REDUCTION_NS + size(a.shape))
+    with w.loop(a.shape) as index:
+        arrays.put(w, total, scalars.binary(w, "+", total, a.at(index)))
+        arrays.put(w, result.at(index), total)
+    return result
+
+
+def _reduction(name: str, w: Writer, a: Value, axis: Value = NONE) -> Value:
+    return arrays.reduce(w, name, a, None if axis == NONE else fixed(indexing.integer(axis)))
+
+
+def _size(w: Writer, a: Value, /) -> Scalar:
+    return functools.reduce(lambda m, n: offset(w, n, "*", m), shape_of(numeric(w, a)), ONE)
+
+
+# Calls of kernels, which get copies to work on
+
+
+def _factorise(w: Writer, kernel: str, matrix: Value, *right: Array) -> tuple[Array, Scalar]:
+    factors = arrays.copy(w, _axes(w, matrix, 2), FLOAT)
+    for length in (factors.shape[1], *(other.shape[0] for other in right)):
+        arrays.same_length(w, factors.shape[0], length)
+    sign = w.let(f"{kernel}({', '.join(a.name for a in (factors, *right))})", FLOAT)
+    w.require(f"{sign.code} == {sign.code}")
+    work = size(factors.shape) * (
+        size(factors.shape[:1]) / 3 + sum(size(a.shape[1:]) for a in right)
+    )
+    w.charge(python=LAPACK_NS + work * arrays.BLAS_NS, compiled=work * 0.6)
+    return factors, sign
+
+
+def _solve(w: Writer, a: Value, b: Value, /) -> Array:
+    b = _axes(w, b, 1, 2)
+    columns = b if len(b.shape) == 2 else arrays.view(b, (*b.shape, ONE), lambda i: i[:1])
+    _factorise(w, "eliminate", a, result := arrays.copy(w, columns, FLOAT))
+    return result if b is columns else arrays.derive(w, b.shape, lambda i: result.at((*i, ZERO)))
+
+
+def _pivots(w: Writer, a: Value) -> Items:
+    nothing = arrays.allocate(w, (_axes(w, a, 2).shape[0], ZERO), FLOAT)
+    factors, sign = _factorise(w, "eliminate", a, nothing)
+    return Items((sign, _diag(w, factors)))
+
+
+def _lookup_table(w: Writer, x: Value, xp: Value, fp: Value) -> Value:
+    knots, heights = (arrays.copy(w, _axes(w, a, 1), FLOAT) for a in (xp, fp))
+    w.require(f"{arrays.same_length(w, knots.shape[0], heights.shape[0]).code} > 1")
+    w.charge(compiled=20 * size(shape_of(x := numeric(w, x))), python=3 * size(shape_of(x)))
+    return _formula(f"interpolate({{0}}, {knots.name}, {heights.name})")(w, x)
+
+
+def _require(w: Writer, condition: Value) -> Value:
+    before = w.python_ns
+    w.require((arrays.reduce(w, "all", condition, None) if shape_of(condition) else condition).code)
+    w.python_ns = before
+    return NONE
+
+
+# Builtins
+
+
+def empty_list(w: Writer) -> Growing:
+    w.allocates = True
+    return Growing(w.let("[0.0]", FLOAT).code, repeats=w.repeats)
+
+
+def append(w: Writer, target: Value, value: Value, /) -> Value:
+    if not isinstance(target, Growing) or not isinstance(value, Scalar) or target.was_read:
+        raise Unsupported("only a new list of numbers, filled before it is read, is compiled")
+    target.dtype = scalars.either(
+        value.dtype, value.dtype if target.dtype is None else target.dtype
+    )
+    target.size = w.repeats / max(target.repeats, 1)
+    if value.dtype == INT:
+        value = _convert(w, INT, _convert(w, FLOAT, value))
+    w.emit(f"{target.name}.append({scalars.cast(value, FLOAT)})")
+    return NONE
+
+
+def iterator(w: Writer, iterable: Value, /) -> Series:
+    return dataclasses.replace(arrays.series(w, iterable), once=True)
+
+
+def _range(w: Writer, first: Value, second: Value = NONE, step: Value = ONE, /) -> Series:
+    start, stop = map(indexing.integer, (ZERO, first) if second == NONE else (first, second))
+    if not fixed(indexing.integer(step)):
+        raise Unsupported("the step of a range is zero")
+    length = indexing.count(w, start, stop, fixed(step))
+    return Series(length, lambda i: offset(w, offset(w, i, "*", step), "+", start))
+
+
+def _arange(w: Writer, first: Value, second: Value = NONE, step: Value = ONE, /) -> Array:
+    return numeric(w, _range(w, first, second, step))
+
+
+def _zip(w: Writer, first: Value, /, *others: Value) -> Series:
+    sources = [arrays.series(w, value) for value in (first, *others)]
+    lengths = [source.length for source in sources]
+    length = functools.reduce(partial(scalars.choose, w, "<"), lengths)
+    if unrolled := any(source.unrolled for source in sources):
+        shortest = literal(min(n.example for n in lengths if n.constant))
+        length = arrays.same_length(w, length, shortest)
+    return Series(length, lambda i: Items(tuple(s.item(i) for s in sources)), unrolled, once=True)
+
+
+def _enumerate(w: Writer, iterable: Value, start: Value = ZERO) -> Series:
+    source, first = iterator(w, iterable), indexing.integer(start)
+    return dataclasses.replace(
+        source, item=lambda i: Items((offset(w, i, "+", first), source.item(i)))
+    )
+
+
+def _len(w: Writer, value: Value, /) -> Scalar:
+    if (source := arrays.series(w, value)).once:
+        raise Unsupported("an iterator has no length")
+    return source.length
+
+
+def _collect(kind: type, w: Writer, value: Value, /) -> Items:
+    source = arrays.series(w, value)
+    return Items(tuple(source.item(literal(i)) for i in range(fixed(source.length))), kind)
+
+
+def _fold(w: Writer, step: Any, start: Value, source: Series) -> Value:
+    """A builtin that combines items from left to right."""
+    if source.unrolled:
+        return functools.reduce(step, _collect(tuple, w, source).items, start)
+    with w.rehearsal():
+        dtype = _scalar(step(start, source.item(Scalar("i", INT)))).dtype
+    if dtype != start.dtype:  # without items, Python would return the integer `start` itself
+        w.require(f"{source.length.code} > 0")
+    w.charge(python=40 * size((source.length,)))
+    first = Scalar(scalars.cast(start, dtype), dtype)
+    return arrays.fold(w, step, first, (source.length,), lambda index: source.item(index[0]))
+
+
+def _sum(w: Writer, iterable: Value, /, start: Value = ZERO) -> Value:
+    return _fold(w, partial(arrays.operate, w, "+"), _scalar(start), arrays.series(w, iterable))
+
+
+def _all_or_any(symbol: str, w: Writer, iterable: Value, /) -> Scalar:
+    return _fold(
+        w, partial(_logical, w, symbol), literal(symbol == "&"), arrays.series(w, iterable)
+    )
+
+
+def _min_or_max(symbol: str, w: Writer, first: Value, /, *others: Value) -> Scalar:
+    source = arrays.series(w, Items((first, *others)) if others else first)
+    w.require(f"{source.length.code} > 0")
+    start = _scalar(source.item(ZERO))
+    return _fold(w, lambda a, b: scalars.choose(w, symbol, a, _scalar(b)), start, source)
+
+
+def _abs(w: Writer, value: Value, /) -> Value:
+    return RULES["numpy.absolute"](w, value if isinstance(value, Array) else _scalar(value))
+
+
+_ANGULAR = ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
+_IN_MATH = {n: n for n in ("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", *_ANGULAR)}
+_IN_MATH |= {"arc" + name: "a" + name for name in _ANGULAR}
+_FORMULAS = {
+    **{f"numpy.{name}": f"math.{twin}({{0}})" for name, twin in _IN_MATH.items()},
+    "numpy.arctan2": "math.atan2({0}, {1})",
+    "numpy.hypot": "math.hypot({0}, {1})",
+    "numpy.fabs": "abs({0})",
+    "numpy.exp2": "math.pow(2.0, {0})",
+    "numpy.logaddexp": "np.logaddexp({0}, {1})",
+    **dict.fromkeys(["numpy.radians", "numpy.deg2rad"], "{0} * (np.pi / 180)"),
+    **dict.fromkeys(["numpy.degrees", "numpy.rad2deg"], "{0} * (180 / np.pi)"),
+    "scipy.special.erf": "math.erf({0})",
+    "scipy.special.erfc": "math.erfc({0})",
+    "scipy.special.ndtr": "0.5 * math.erfc(-{0} * 0.5**0.5)",
+    "scipy.special.expit": "1 / (1 + math.exp(-{0}))",
+    "scipy.special.logit": "math.log({0} / (1 - {0}))",
+    "scipy.special.gammaln": "select({0} == -inf, {0}, math.lgamma({0}))",
+    "scipy.special.xlogy": "select(({0} == 0) & ({1} == {1}), 0.0, {0} * math.log({1}))",
+    "scipy.special.xlog1py": "select(({0} == 0) & ({1} == {1}), 0.0, {0} * math.log1p({1}))",
+}
+_MATH = [*_IN_MATH.values(), "erf", "erfc", "lgamma", "gamma", "fabs"]
+_REDUCTIONS = ["sum", "prod", "any", "all", "min", "max"]
+_TESTS = ["isfinite", "isinf", "isnan"]
+_UFUNCS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
+_UFUNCS |= {"remainder": "%", "less": "<", "greater": ">"}
+_MODELS = "ensemblemcmc.targets.autocompile.models."
+_DISTRIBUTIONS = "ensemblemcmc.targets.autocompile.distributions."
+_SPECIAL = ["gammaln", "xlogy", "xlog1py"]
+
+RULES: dict[str, Rule] = {
+    **{path: _formula(template) for path, template in _FORMULAS.items()},
+    **{f"math.{n}": partial(_math, _formula(f"math.{n}({{0}})")) for n in _MATH},
+    **{
+        f"math.{n}": partial(_math, _formula(f"math.{n}({{0}}, {{1}})"))
+        for n in ("pow", "atan2", "hypot")
+    },
+    **{f"math.{n}": partial(_math, _formula(f"math.{n}({{0}})", BOOL)) for n in _TESTS},
+    **{f"numpy.{n}": _formula(f"math.{n}({{0}})", BOOL) for n in _TESTS},
+    **{f"numpy.{n}": _ufunc(2, scalars.binary, symbol) for n, symbol in _UFUNCS.items()},
+    **{f"numpy.{n}": _ufunc(1, _rounded, n) for n in ("floor", "ceil", "rint", "sign")},
+    **{f"numpy.{n}": partial(_reduction, n) for n in _REDUCTIONS},
+    "numpy.amin": partial(_reduction, "min"),
+    "numpy.amax": partial(_reduction, "max"),
+    "numpy.absolute": _ufunc(1, scalars.signed, "abs({0})"),
+    "numpy.square": _ufunc(1, lambda w, a: scalars.binary(w, "*", a, a)),
+    "numpy.minimum": _ufunc(2, scalars.extreme, "<"),
+    "numpy.maximum": _ufunc(2, scalars.extreme, ">"),
+    "numpy.logical_and": _ufunc(2, _logical, "&"),
+    "numpy.logical_or": _ufunc(2, _logical, "|"),
+    "numpy.logical_not": _ufunc(1, _logical, "^", literal(True)),
+    "numpy.where": lambda w, test, a, b, /: _boxed(_ufunc(3, scalars.select)(w, test, a, b)),
+    "numpy.array": _array,
+    "numpy.asarray": _asarray,
+    "numpy.atleast_1d": _atleast_1d,
+    "numpy.copy": lambda w, a, /: _array(w, a),
+    "numpy.full": _full,
+    "numpy.full_like": _full_like,
+    "numpy.arange": _arange,
+    "numpy.shape": lambda w, a, /: Items(shape_of(numeric(w, a))),
+    "numpy.ndim": lambda w, a, /: literal(len(shape_of(numeric(w, a)))),
+    "numpy.size": _size,
+    "numpy.transpose": _transpose,
+    "numpy.diag": _diag,
+    "numpy.concatenate": _concatenate,
+    "numpy.cumsum": _cumsum,
+    "numpy.dot": arrays.matmul,
+    "numpy.matmul": arrays.matmul,
+    "numpy.linalg.solve": _solve,
+    "numpy.linalg.cholesky": lambda w, a, /: _factorise(w, "cholesky", a)[0],
+    **{_DISTRIBUTIONS + n: _formula(_FORMULAS["scipy.special." + n]) for n in _SPECIAL},
+    _MODELS + "require": _require,
+    _MODELS + "pivots": _pivots,
+    _MODELS + "lookup_table": _lookup_table,
+    _MODELS + "vector": lambda w, a: _axes(w, a, 1),
+    "builtins.abs": _abs,
+    "builtins.all": partial(_all_or_any, "&"),
+    "builtins.any": partial(_all_or_any, "|"),
+    "builtins.bool": lambda w, a, /: arrays.truth(w, a),
+    "builtins.enumerate": _enumerate,
+    "builtins.float": lambda w, a, /: _convert(w, FLOAT, _scalar(a)),
+    "builtins.int": lambda w, a, /: _convert(w, INT, _scalar(a)),
+    "builtins.iter": iterator,
+    "builtins.len": _len,
+    "builtins.list": partial(_collect, list),
+    "builtins.max": partial(_min_or_max, ">"),
+    "builtins.min": partial(_min_or_max, "<"),
+    "builtins.pow": lambda w, a, b, /: arrays.operate(w, "**", a, b),
+    "builtins.range": _range,
+    "builtins.slice": lambda w, start, stop, step=NONE, /: Items((start, stop, step), slice),
+    "builtins.sum": _sum,
+    "builtins.tuple": partial(_collect, tuple),
+    "builtins.zip": _zip,
+}
+ATTRIBUTES = {"T": np.transpose, "shape": np.shape, "size": np.size, "ndim": np.ndim}
+_METHODS = np.clip, np.copy, np.cumsum, np.dot, np.mean, np.std, np.trace, np.var
+METHODS: dict[str, Any] = {name: getattr(np, name) for name in _REDUCTIONS}
+METHODS |= {function.__name__: function for function in _METHODS} | {"astype": np.array}

@@ -1,0 +1,166 @@
+"""Operations on single numbers, with a check wherever Python, NumPy and Numba could differ."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from ensemblemcmc.targets.autocompile.values import (
+    BOOL,
+    FLOAT,
+    INT,
+    LARGEST_INT,
+    NUMBER,
+    ONE,
+    ZERO,
+    Scalar,
+    Unsupported,
+    literal,
+)
+from ensemblemcmc.targets.autocompile.writer import Writer
+
+ARITHMETIC = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
+    "//": operator.floordiv, "%": operator.mod, "**": operator.pow,
+}  # fmt: skip
+COMPARISONS = {
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "==": operator.eq, "!=": operator.ne,
+}  # fmt: skip
+LOGIC = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = ARITHMETIC | COMPARISONS | LOGIC
+LIBRARY_CALL_NS = 5.0
+
+
+def cast(a: Scalar, dtype: int) -> str:
+    """Code for `a` stored as `dtype`, which is no narrower unless it is BOOL."""
+    if a.dtype == dtype or min(a.dtype, dtype) >= NUMBER:
+        return a.code
+    return f"({a.code} {'!= 0' if dtype == BOOL else '* 1' if dtype == INT else '* 1.0'})"
+
+
+def either(first: int, second: int) -> int:
+    """The type of a value that is one of two, unconverted."""
+    if first != second and BOOL in (first, second):
+        raise Unsupported("a value here is sometimes a boolean and sometimes a number")
+    return first if first == second else NUMBER
+
+
+def select(w: Writer, test: Scalar, a: Scalar, b: Scalar, dtype: int | None = None) -> Scalar:
+    dtype = max(a.dtype, b.dtype) if dtype is None else dtype
+    example = None if test.example is None else (a if test.example else b).example
+    if test.constant and a.dtype == b.dtype:
+        return a if test.example else b
+    return w.let(f"select({cast(test, BOOL)}, {cast(a, dtype)}, {cast(b, dtype)})", dtype, example)
+
+
+def choose(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
+    """Python's `min` (<) or `max` (>): the first value stays unless the second beats it."""
+    return select(w, binary(w, symbol, b, a), b, a, either(a.dtype, b.dtype))
+
+
+def extreme(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
+    """NumPy's `minimum` (<) or `maximum` (>), which pass NaN on."""
+    return select(w, Scalar(f"({a.code} {symbol} {b.code}) | ({a.code} != {a.code})", BOOL), a, b)
+
+
+def offset(w: Writer, a: Scalar, symbol: str, b: Scalar) -> Scalar:
+    """Arithmetic on lengths and positions, which cannot overflow."""
+    if b == (ZERO if symbol in "+-" else ONE):
+        return a
+    example = _example(symbol, a, b)
+    if a.constant and b.constant:
+        return literal(example)
+    return w.let(f"{a.code} {symbol} {b.code}", INT, example)
+
+
+def binary(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
+    """An operator as NumPy applies it to elements."""
+    dtype = max(a.dtype, b.dtype)
+    if symbol in LOGIC and dtype != BOOL:
+        raise Unsupported(f"{symbol} is compiled for booleans only")
+    if symbol not in ARITHMETIC:
+        example = _example(symbol, a, b)
+        if a.constant and b.constant:
+            return literal(example)
+        return w.let(f"{cast(a, dtype)} {symbol} {cast(b, dtype)}", BOOL, example)
+    if dtype == BOOL:
+        raise Unsupported("Python and NumPy differ on arithmetic between booleans")
+    if symbol in ("//", "%"):
+        w.require(f"{b.code} != 0")
+    if dtype == FLOAT or symbol == "/":
+        return _real(w, symbol, a, b)
+    return _whole(w, symbol, a, b, dtype)
+
+
+def python_binary(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
+    """An operator on two scalars. Python's floats raise or turn complex where NumPy's do not."""
+    if symbol == "/" and not (b.constant and b.example):
+        w.require(f"{b.code} != 0")
+    result = binary(w, symbol, a, b)
+    if symbol == "**" and not result.constant:
+        w.require(f"math.isfinite({result.code})")
+    return result
+
+
+def _example(symbol: str, a: Scalar, b: Scalar) -> Any:
+    if a.example is None or b.example is None or (symbol in ("//", "%") and not b.example):
+        return None
+    return OPERATORS[symbol](a.example, b.example)
+
+
+def _real(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
+    left, right = cast(a, FLOAT), cast(b, FLOAT)
+    if symbol != "**":
+        return w.let(f"{left} {symbol} {right}", FLOAT)
+    if b.constant and b.example in (2, 3, 4):
+        return w.let(" * ".join([left] * int(b.example)), FLOAT)
+    w.require(f"{left} != -inf")  # NumPy may take a square root, which differs from pow there
+    w.charge(compiled=3 * LIBRARY_CALL_NS)
+    return w.let(f"math.pow({left}, {right})", FLOAT)
+
+
+def _whole(w: Writer, symbol: str, a: Scalar, b: Scalar, dtype: int) -> Scalar:
+    """Arithmetic that is, or may be, on integers: exact, or left to Python."""
+    if symbol == "**":
+        if b.example is not None and not 0 <= b.example <= 1024:
+            raise Unsupported("an integer to a negative or huge power; make the base a float")
+        w.require(f"{b.code} >= 0")
+    example = _example(symbol, a, b) if dtype == INT else None
+    if example is not None and abs(example) >= LARGEST_INT:
+        raise Unsupported("integer arithmetic could overflow; make one operand a float")
+    if a.constant and b.constant and example is not None:
+        return literal(example)
+    rough = _real(w, symbol, a, b)
+    if dtype == NUMBER:
+        w.require(f"(abs({rough.code}) < {LARGEST_INT}) | math.isinf({rough.code})")
+        return rough._replace(dtype=NUMBER)
+    w.require(f"abs({rough.code}) < {LARGEST_INT}")
+    return w.let(f"{cast(a, INT)} {symbol} {cast(b, INT)}", INT, example)
+
+
+def signed(w: Writer, template: str, a: Scalar) -> Scalar:
+    """An operation such as negation, which keeps its operand's type."""
+    if a.dtype == BOOL:
+        raise Unsupported("Python and NumPy differ on the sign of a boolean")
+    if template == "-{0}" and a.constant:
+        return literal(-a.example)
+    if a.dtype == INT:
+        w.require(f"{a.code} > -{LARGEST_INT}")
+    example = -a.example if template == "-{0}" and a.example is not None else None
+    return w.let(template.format(a.code), a.dtype, example)
+
+
+def formula(w: Writer, template: str, dtype: int, *operands: Scalar) -> Scalar:
+    """A function of floats."""
+    if dtype != BOOL and all(a.dtype == BOOL for a in operands):
+        raise Unsupported("NumPy computes functions of booleans in half precision")
+    if dtype == FLOAT and "sqrt" not in template:
+        w.charge(compiled=LIBRARY_CALL_NS * template.count("math."))
+    return w.let(template.format(*(cast(a, FLOAT) for a in operands)), dtype)
+
+
+def truncate(w: Writer, a: Scalar) -> Scalar:
+    if a.dtype == INT:
+        return a._replace(boxed=False)
+    w.require(f"abs({cast(a, FLOAT)}) < {LARGEST_INT}")
+    return w.let(f"int({cast(a, FLOAT)})", INT)
