@@ -1,4 +1,7 @@
-"""Sums of lagged products, for only as many lags as an estimator needs."""
+"""Sums of lagged products, for only as many lags as an estimator needs.
+
+For each lag, the sum is that of `rows[i, t] * rows[i, t + lag]` over i and t.
+"""
 
 import math
 from collections.abc import Iterator
@@ -7,30 +10,45 @@ import numpy as np
 
 from ensemblemcmc.compiling.jit import jit
 
-_FIRST_LAGS = 16
-_MOST_DIRECT_LAGS = 192  # beyond this the Fourier transform is quicker
+_PROBED_LAG = 4
+_MOST_DIRECT_LAGS = 48  # beyond this the Fourier transform is quicker
+_MOST_PAIRS_PER_DRAW = 1.0  # of jumps; beyond this the dense methods are quicker
 _VALUES_PER_TRANSFORM = 32_768
 _UNROLL = 8
 
 
 def lag_products(rows: np.ndarray, lags: int) -> np.ndarray:
-    """The sum of `rows[i, t] * rows[i, t + lag]` over i and t, for each lag below `lags`."""
+    """The sums for each lag below `lags`."""
     return _direct(rows, lags) if lags <= _MOST_DIRECT_LAGS else _by_transform(rows, lags)
 
 
 def growing_lag_products(rows: np.ndarray) -> Iterator[np.ndarray]:
-    """`lag_products` for more and more lags, ending with all of them."""
+    """The sums for more and more lags, ending with all of them."""
     length = rows.shape[1]
-    lags = _FIRST_LAGS
-    while lags < length:
-        products = lag_products(rows, lags)
-        yield products
-        # Aim for where an exponential decay through the last lag has died out.
-        remaining = min(max(products[-1] / products[0], 0.05), 0.999) if products[0] else 0.999
-        lags = _FIRST_LAGS * math.ceil(lags * 8 / -math.log(remaining) / _FIRST_LAGS)
+    lags, jump_rate = _survey(rows)
+    while True:
         if lags > _MOST_DIRECT_LAGS:
-            lags = max(lags, length // 8)  # these cost a transform next to nothing
-    yield lag_products(rows, length)
+            lags *= 3  # room to spare costs little, and a second attempt as much as the first
+        if jump_rate**2 * lags < _MOST_PAIRS_PER_DRAW:
+            products = _by_jumps(rows, min(lags, length))
+        else:
+            products = lag_products(rows, min(lags, length))
+        yield products
+        if lags >= length:
+            return
+        lags *= 3
+
+
+def _survey(rows: np.ndarray) -> tuple[int, float]:
+    """Roughly, the lag by which correlation has died out and the share of draws that change."""
+    draws = rows.ravel()[:_VALUES_PER_TRANSFORM]
+    if not (power := draws @ draws):
+        return _UNROLL, 0.0
+    remaining = min(max(draws[_PROBED_LAG:] @ draws[:-_PROBED_LAG] / power, 0.1), 0.999)
+    lags = _UNROLL * math.ceil(8 * _PROBED_LAG / -math.log(remaining) / _UNROLL)
+    spread = rows.ravel()
+    stride = 1 + len(spread) // 2048
+    return lags, np.count_nonzero(spread[1::stride] != spread[:-1:stride]) * stride / len(spread)
 
 
 @jit
@@ -43,25 +61,55 @@ def _direct(rows: np.ndarray, lags: int) -> np.ndarray:
             padded[draw] = rows[row, draw]
         for start in range(0, length, _UNROLL):
             ahead = padded[start:]
-            a, b, c, d = ahead[0], ahead[1], ahead[2], ahead[3]
-            e, f, g, h = ahead[4], ahead[5], ahead[6], ahead[7]
             for lag in range(lags):  # vectorised across lags, so no sum is reordered
-                products[lag] += (
-                    (a * ahead[lag] + b * ahead[lag + 1])
-                    + (c * ahead[lag + 2] + d * ahead[lag + 3])
-                ) + (
-                    (e * ahead[lag + 4] + f * ahead[lag + 5])
-                    + (g * ahead[lag + 6] + h * ahead[lag + 7])
-                )
+                total = products[lag]
+                for offset in range(_UNROLL):
+                    total += ahead[offset] * ahead[lag + offset]
+                products[lag] = total
+    return products
+
+
+@jit
+def _by_jumps(rows: np.ndarray, lags: int) -> np.ndarray:
+    """For rows that seldom change, such as the indicator of a tail.
+
+    The lagged products of a row's jumps are minus the second differences of the row's own.
+    """
+    length = rows.shape[1]
+    places, jumps = np.empty(length + 1, dtype=np.int64), np.empty(length + 1)
+    curvature, products = np.zeros(lags), np.zeros(lags)
+    for row in rows:
+        count, previous = 0, 0.0
+        for draw in range(length + 1):
+            value = row[draw] if draw < length else 0.0
+            if value != previous:
+                places[count], jumps[count] = draw, value - previous
+                if count:
+                    products[0] += previous**2 * (draw - places[count - 1])
+                count, previous = count + 1, value
+        for first in range(count):
+            second = first
+            while second < count and places[second] - places[first] < lags:
+                curvature[places[second] - places[first]] += jumps[first] * jumps[second]
+                second += 1
+    slope = curvature[0] / 2
+    for lag in range(1, lags):
+        slope -= curvature[lag - 1]
+        products[lag] = products[lag - 1] + slope
     return products
 
 
 def _by_transform(rows: np.ndarray, lags: int) -> np.ndarray:
-    size = _quick_transform_size(rows.shape[1] + lags)
-    block = max(4, _VALUES_PER_TRANSFORM // size)
-    power = np.zeros(2 * (size // 2 + 1))
-    for start in range(0, len(rows), block):
-        parts = np.fft.rfft(rows[start : start + block], size).view(np.float64)
+    count, length = rows.shape
+    size = _quick_transform_size(length + lags)
+    # NumPy transforms several rows at once only if they come padded.
+    padded = np.zeros((min(count, 4 * max(1, _VALUES_PER_TRANSFORM // (4 * size))), size))
+    spectra = np.empty((len(padded), size // 2 + 1), dtype=np.complex128)
+    power = np.zeros(2 * spectra.shape[1])
+    for start in range(0, count, len(padded)):
+        used = min(len(padded), count - start)
+        padded[:used, :length] = rows[start : start + used]
+        parts = np.fft.rfft(padded[:used], out=spectra[:used]).view(np.float64)
         power += np.einsum("ij,ij->j", parts, parts)
     return np.fft.irfft(power[::2] + power[1::2], size)[:lags]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ensemblemcmc.diagnostics.inputs import traces_of
 from ensemblemcmc.diagnostics.mixing import EffectiveSize, effective_size, halves, split_rhat
+from ensemblemcmc.diagnostics.quantiles import OrderStatistics
 from ensemblemcmc.diagnostics.ranks import NormalScores, Ranking
 
 FEWEST_DRAWS = 4
@@ -40,11 +41,11 @@ class Marginal:
         return Ranking(halves(self._traces), self._scores)
 
     @cached_property
-    def _ascending(self) -> np.ndarray:
-        return np.sort(self._traces, axis=None)
+    def _order_statistics(self) -> OrderStatistics:
+        return OrderStatistics(self._traces)
 
     def is_constant(self) -> bool:
-        return self._ascending[0] == self._ascending[-1]
+        return self._traces.min() == self._traces.max()
 
     def mean(self) -> float:
         return float(self._traces.mean())
@@ -53,12 +54,7 @@ class Marginal:
         return float(self._traces.std(ddof=1)) if self._traces.size > 1 else math.nan
 
     def quantile(self, probability: float) -> float:
-        """R's type 7, rounded as in ArviZ: the last bit decides which side tied draws fall on."""
-        size = self._traces.size
-        place = size * probability + (1 - probability)
-        upper = math.floor(min(max(place, 1), size - 1))
-        weight = min(max(place - upper, 0), 1)
-        return float((1 - weight) * self._ascending[upper - 1] + weight * self._ascending[upper])
+        return self._order_statistics.quantile(probability)
 
     @_nan_if_unusable
     def rhat(self) -> float:
@@ -105,8 +101,9 @@ class Marginal:
 
         ess, size = self._size_of_quantile(probability).cautious, self._traces.size
         shares = betaincinv(ess * probability + 1, ess * (1 - probability) + 1, _ONE_SIGMA)
-        low, high = shares * size - 1
-        return (self._ascending[math.ceil(high)] - self._ascending[math.floor(max(low, 0))]) / 2
+        first, last = shares * size - 1
+        low, high = self._order_statistics.pair(math.floor(max(first, 0)), math.ceil(last))
+        return (high - low) / 2
 
     def _size_of_scores(self, split: np.ndarray) -> float:
         return effective_size(split.reshape(len(self._traces), -1), self._coupled).estimate
