@@ -59,8 +59,7 @@ def check_convergence(
     No check can notice a mode that no walker has visited.
     """
     positions = as_positions(positions)
-    if not 0 <= ess < math.inf:
-        raise ValueError(f"ess must be a finite number of effective samples, not {ess}.")
+    check_ess(ess)
     draws, walkers, dim = positions.shape
     names = parameter_names(names, dim)
     noun = "walker" if coupled else "chain"
@@ -85,6 +84,11 @@ def check_convergence(
         ess_tail=measures.tail,
         stuck=stuck,
     )
+
+
+def check_ess(ess: float) -> None:
+    if not 0 <= ess < math.inf:
+        raise ValueError(f"ess must be a finite number of effective samples, not {ess}.")
 
 
 def _measure(marginal: Marginal, walkers: int, coupled: bool) -> tuple[float, ...]:

@@ -22,12 +22,12 @@ def as_positions(positions: ArrayLike) -> np.ndarray:
     return array
 
 
-def as_per_draw(values: ArrayLike, positions: np.ndarray, label: str) -> np.ndarray:
-    """`values` as an array with one number for each draw of each walker."""
+def as_per_draw(values: ArrayLike, positions: np.ndarray, label: str, scalar: bool = True) -> np.ndarray:
+    """`values` with a number (any array, if not `scalar`) for each draw of each walker."""
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{label} must be an array of real numbers, not of {array.dtype}.")
-    if array.shape != positions.shape[:2]:
+    if (array.shape if scalar else array.shape[:2]) != positions.shape[:2]:
         raise ValueError(
             f"{label} must have shape (draws, walkers or chains) = {positions.shape[:2]} to match "
             f"the positions, not {array.shape}."

@@ -34,7 +34,8 @@ class Marginal:
     def __init__(self, traces: np.ndarray, coupled: bool, scores: NormalScores) -> None:
         self._traces, self._coupled, self._scores = traces, coupled, scores
         self._quantile_sizes: dict[float, EffectiveSize] = {}
-        self.is_usable = traces.shape[1] >= FEWEST_DRAWS and bool(np.isfinite(traces).all())
+        self._is_finite = bool(traces.size and np.isfinite(traces).all())
+        self.is_usable = self._is_finite and traces.shape[1] >= FEWEST_DRAWS
 
     @cached_property
     def _ranking(self) -> Ranking:
@@ -48,13 +49,13 @@ class Marginal:
         return self._traces.min() == self._traces.max()
 
     def mean(self) -> float:
-        return float(self._traces.mean())
+        return float(self._traces.mean()) if self._is_finite else math.nan
 
     def sd(self) -> float:
-        return float(self._traces.std(ddof=1)) if self._traces.size > 1 else math.nan
+        return float(self._traces.std(ddof=1)) if self._is_finite and self._traces.size > 1 else math.nan
 
     def quantile(self, probability: float) -> float:
-        return self._order_statistics.quantile(probability)
+        return self._order_statistics.quantile(probability) if self._is_finite else math.nan
 
     @_nan_if_unusable
     def rhat(self) -> float:

@@ -24,10 +24,12 @@ class OrderStatistics:
     def quantile(self, probability: float) -> float:
         """R's type 7, rounded as in ArviZ: the last bit decides which side tied draws fall on."""
         size = len(self._values)
+        if size == 1:
+            return float(self._values[0])
         place = size * probability + (1 - probability)
         upper = math.floor(min(max(place, 1), size - 1))
         weight = min(max(place - upper, 0), 1)
-        low, high = self.pair(max(upper - 1, 0), upper)
+        low, high = self.pair(upper - 1, upper)
         return (1 - weight) * low + weight * high
 
     def _settle(self, place: int) -> None:

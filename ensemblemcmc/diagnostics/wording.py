@@ -11,6 +11,11 @@ def listing(items: Iterable[object], limit: int) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
+def counted(count: int, noun: str) -> str:
+    """For example "1 chain" or "2,000 draws"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def name_members(indices: Sequence[int], noun: str = "walker") -> str:
     """For example "Walker 3" or "Chains 0 and 2"."""
     return f"{noun.capitalize()}{'s' if len(indices) > 1 else ''} {listing(indices, limit=12)}"

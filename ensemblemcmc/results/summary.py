@@ -1,0 +1,132 @@
+"""The table of estimates and diagnostics, with one row for each parameter."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemblemcmc.diagnostics.estimates import check_probability
+from ensemblemcmc.diagnostics.marginal import Marginal, marginals
+from ensemblemcmc.diagnostics.wording import listing
+from ensemblemcmc.results.rounding import rounded
+
+DEFAULT_QUANTILES = (0.05, 0.5, 0.95)
+_TEXT_WIDTH = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """Prints as a table, followed by the verdict. Each array has one entry for each parameter."""
+
+    names: tuple[str, ...]
+    mean: np.ndarray
+    sd: np.ndarray
+    mcse_mean: np.ndarray
+    mcse_sd: np.ndarray
+    ess_bulk: np.ndarray
+    ess_tail: np.ndarray
+    rhat: np.ndarray
+    quantiles: dict[float, np.ndarray]  # by probability
+    mcse_quantiles: dict[float, np.ndarray]
+    remarks: tuple[str, ...]
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Every number by its heading, as in `pandas.DataFrame(s.columns(), index=s.names)`."""
+        return {
+            "mean": self.mean,
+            "sd": self.sd,
+            **{_percent(share): values for share, values in self.quantiles.items()},
+            "mcse_mean": self.mcse_mean,
+            "mcse_sd": self.mcse_sd,
+            **{f"mcse_{_percent(share)}": errors for share, errors in self.mcse_quantiles.items()},
+            "ess_bulk": self.ess_bulk,
+            "ess_tail": self.ess_tail,
+            "rhat": self.rhat,
+        }
+
+    def __getitem__(self, name: str) -> dict[str, float]:
+        """One parameter's row of `columns`."""
+        row = index_of(name, self.names)
+        return {heading: float(column[row]) for heading, column in self.columns().items()}
+
+    def __repr__(self) -> str:
+        headings = ["", "mean", "sd", *map(_percent, self.quantiles)]
+        headings += ["mcse_mean", "mcse_sd", "ess_bulk", "ess_tail", "rhat"]
+        table = [headings, *map(self._cells, range(len(self.names)))]
+        name_width, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+        lines = [
+            "  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)])
+            for name, *cells in table
+        ]
+        return "\n".join([*lines, "", wrapped(self.remarks)])
+
+    def _cells(self, row: int) -> list[str]:
+        quantiles = [values[row] for values in self.quantiles.values()]
+        # Heavy tails inflate the sd, which would then round the quantiles away.
+        width = np.ptp(quantiles) if quantiles else 0.0
+        spread = min(self.sd[row], width) if width > 0 else self.sd[row]
+        return [
+            self.names[row],
+            *(rounded(column[row], self.sd[row]) for column in (self.mean, self.sd)),
+            *(rounded(quantile, spread) for quantile in quantiles),
+            *(rounded(errors[row], errors[row], 2) for errors in (self.mcse_mean, self.mcse_sd)),
+            *(f"{np.floor(sizes[row]):.0f}" for sizes in (self.ess_bulk, self.ess_tail)),
+            f"{self.rhat[row]:.3f}",
+        ]
+
+
+def summarize(
+    positions: np.ndarray,
+    coupled: bool,
+    names: tuple[str, ...],
+    quantiles: Iterable[float],
+    remarks: Iterable[str],
+) -> Summary:
+    probabilities = np.array(list(quantiles) if np.iterable(quantiles) else [quantiles]).tolist()
+    for probability in probabilities:
+        check_probability(probability)
+    rows = [_measure(marginal, probabilities) for marginal in marginals(positions, coupled)]
+    columns = iter(np.array(rows).T)
+    return Summary(
+        names,
+        mean=next(columns),
+        sd=next(columns),
+        mcse_mean=next(columns),
+        mcse_sd=next(columns),
+        ess_bulk=next(columns),
+        ess_tail=next(columns),
+        rhat=next(columns),
+        quantiles={probability: next(columns) for probability in probabilities},
+        mcse_quantiles={probability: next(columns) for probability in probabilities},
+        remarks=tuple(remarks),
+    )
+
+
+def index_of(name: str, names: Sequence[str]) -> int:
+    if name not in names:
+        known = listing(map(repr, names), limit=20)
+        raise KeyError(f"There is no parameter named {name!r}. The names are {known}.")
+    return names.index(name)
+
+
+def wrapped(remarks: Iterable[str]) -> str:
+    return "\n".join(textwrap.fill(line, _TEXT_WIDTH, subsequent_indent="  ") for line in remarks)
+
+
+def _measure(marginal: Marginal, probabilities: Sequence[float]) -> list[float]:
+    return [
+        marginal.mean(),
+        marginal.sd(),
+        marginal.mcse_mean(),
+        marginal.mcse_sd(),
+        marginal.ess_bulk(),
+        marginal.ess_tail(),
+        marginal.rhat(),
+        *map(marginal.quantile, probabilities),
+        *map(marginal.mcse_quantile, probabilities),
+    ]
+
+
+def _percent(probability: float) -> str:
+    return f"{100 * probability:.10g}%"
