@@ -1,5 +1,6 @@
 """Fast, reproducible ensemble MCMC."""
 
+from ensemblemcmc import diagnostics
 from ensemblemcmc.ensemble.creation import initialize
 from ensemblemcmc.ensemble.errors import FailedStateError
 from ensemblemcmc.ensemble.health import StalledWarning
@@ -14,6 +15,7 @@ from ensemblemcmc.ensemble.state import EnsembleState
 from ensemblemcmc.ensemble.validation import validate_positions
 from ensemblemcmc.executors.base import SerialExecutor
 from ensemblemcmc.executors.threaded import ThreadedExecutor
+from ensemblemcmc.results.result import Result
 from ensemblemcmc.rng.keys import substream
 from ensemblemcmc.targets.batched import BatchedLogDensity
 
@@ -30,10 +32,12 @@ __all__ = [
     "Move",
     "MoveMixture",
     "Observation",
+    "Result",
     "SerialExecutor",
     "StalledWarning",
     "StretchMove",
     "ThreadedExecutor",
+    "diagnostics",
     "initialize",
     "substream",
     "validate_positions",

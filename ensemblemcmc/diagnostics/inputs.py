@@ -22,7 +22,9 @@ def as_positions(positions: ArrayLike) -> np.ndarray:
     return array
 
 
-def as_per_draw(values: ArrayLike, positions: np.ndarray, label: str, scalar: bool = True) -> np.ndarray:
+def as_per_draw(
+    values: ArrayLike, positions: np.ndarray, label: str, scalar: bool = True
+) -> np.ndarray:
     """`values` with a number (any array, if not `scalar`) for each draw of each walker."""
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":

@@ -52,7 +52,11 @@ class Marginal:
         return float(self._traces.mean()) if self._is_finite else math.nan
 
     def sd(self) -> float:
-        return float(self._traces.std(ddof=1)) if self._is_finite and self._traces.size > 1 else math.nan
+        return (
+            float(self._traces.std(ddof=1))
+            if self._is_finite and self._traces.size > 1
+            else math.nan
+        )
 
     def quantile(self, probability: float) -> float:
         return self._order_statistics.quantile(probability) if self._is_finite else math.nan

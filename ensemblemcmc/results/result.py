@@ -1,6 +1,6 @@
 """The one result type of every sampler."""
 
-import operator
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
@@ -8,10 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ensemblemcmc.checks import whole_number
 from ensemblemcmc.diagnostics.convergence import Verdict, check_convergence, check_ess
 from ensemblemcmc.diagnostics.inputs import as_per_draw, as_positions, parameter_names
 from ensemblemcmc.diagnostics.wording import counted, listing
 from ensemblemcmc.results.summary import DEFAULT_QUANTILES, Summary, index_of, summarize, wrapped
+from ensemblemcmc.storage.records import RecordFile
+
+_RECORD_KIND = "result"
+_RECORD_VERSION = 1
 
 
 class Result:
@@ -51,7 +56,7 @@ class Result:
         self.positions = _read_only(as_positions(positions))
         self.logdensities = _read_only(as_per_draw(logdensities, self.positions, "logdensities"))
         self.coupled = bool(coupled)
-        self.evaluations = operator.index(evaluations)
+        self.evaluations = whole_number("evaluations", evaluations)
         self.names = parameter_names(names, self.positions.shape[2])
         self.required_ess = required_ess
         self.notes = _sentences(notes)
@@ -102,6 +107,15 @@ class Result:
     def summary(self, quantiles: Iterable[float] = DEFAULT_QUANTILES) -> Summary:
         """Each parameter's estimates, their Monte Carlo errors and its diagnostics."""
         return summarize(self.positions, self.coupled, self.names, quantiles, self._remarks())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write an HDF5 file. It replaces an earlier result, but never a file of another kind."""
+        RecordFile(path, _RECORD_KIND, _RECORD_VERSION).save(self._arguments())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what `save` wrote. No code is run from the file."""
+        return cls(**RecordFile(path, _RECORD_KIND, _RECORD_VERSION).load())
 
     def __repr__(self) -> str:
         draws, walkers, dim = self.positions.shape
