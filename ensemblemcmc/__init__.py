@@ -1,7 +1,7 @@
 """Fast, reproducible ensemble MCMC."""
 
 from ensemblemcmc import diagnostics
-from ensemblemcmc.ensemble.creation import initialize
+from ensemblemcmc.ensemble.creation import initialize, load
 from ensemblemcmc.ensemble.errors import FailedStateError
 from ensemblemcmc.ensemble.health import StalledWarning
 from ensemblemcmc.ensemble.moves.base import Move
@@ -39,6 +39,7 @@ __all__ = [
     "ThreadedExecutor",
     "diagnostics",
     "initialize",
+    "load",
     "substream",
     "validate_positions",
 ]

@@ -43,7 +43,7 @@ class Watch:
             elif accepted < _LEAST_ACCEPTANCE * attempts:
                 stalled = f"accepted {accepted:,} of its last {attempts:,} proposals"
                 self._warn(index, f"{move} {stalled}. Check the start, or use another move")
-        outside = walker_ids[np.array((logdensities == -np.inf).tolist())]
+        outside = walker_ids[logdensities == -np.inf]
         if len(outside):
             self._warn(
                 "outside",

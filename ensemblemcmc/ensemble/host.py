@@ -1,5 +1,7 @@
 """The driver for walkers in host memory: it wires moves and target into the compiled loop."""
 
+import os
+
 import numpy as np
 
 from ensemblemcmc.compiling.callbacks import Callback, bind
@@ -7,18 +9,20 @@ from ensemblemcmc.compiling.copying import RowWriter
 from ensemblemcmc.ensemble.errors import invalid_density, note_position
 from ensemblemcmc.ensemble.loop import MOVE, Program, run_sweeps
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
-from ensemblemcmc.ensemble.records import History
+from ensemblemcmc.ensemble.records import History, require_memory
 from ensemblemcmc.ensemble.schedule import Address
 from ensemblemcmc.ensemble.stages import InvalidDensityError
-from ensemblemcmc.ensemble.update import Walkers
+from ensemblemcmc.ensemble.update import Transition, Walkers
 from ensemblemcmc.ensemble.workspace import Tally, new_workspace
 from ensemblemcmc.executors.base import Executor
 from ensemblemcmc.rng.keys import Key
 from ensemblemcmc.targets.base import Target
 
+_INSTALLED_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
 
 class HostDriver:
-    """Runs sweeps in place. After an exception, `roll_back` undoes the unfinished one."""
+    """A `Driver` whose sweeps run in compiled code, whatever the target and the moves."""
 
     def __init__(
         self,
@@ -35,32 +39,44 @@ class HostDriver:
         self._work, self._cursor, self._tally = work, work.sweep.cursor[0], tally
         self._executor = executor
         self._key: Key | None = None
+        self._target: Target | None = None
+        self._move_index = tally.move_index.reshape(())
         self._stages = {index: move.stages(work) for index, move in mixture.active_moves()}
         moves = np.zeros(len(mixture.moves), MOVE)
         for index, (propose, decide) in self._stages.items():
             moves[index] = groups[index], propose.handle, decide.handle
-        self._recorder, self._publisher = RowWriter(len(History._fields)), RowWriter(4)
-        self._publisher.aim(work.transitions[1], [array[None] for array in self.transition])
+        self._recorder = RowWriter([*walkers, work.sweep.moved, self._move_index])
+        self._publisher = RowWriter(work.transitions[1])
+        self._publisher.aim([array[None] for array in self.transition])
         program = Program(mixture.as_schedule(), moves, self._publisher.callback.handle)
         self._loop = bind(run_sweeps, program, work.sweep, tally)
 
-    def use_target(self, target: Target) -> None:
-        self._evaluator = self._executor.evaluator(target, self._work.batch)
-        self._nan_hint = target.nan_hint
+    def prepare(self, target: Target, evaluations: int) -> None:
+        previous, self._target = self._target, None  # an interrupt leaves no outdated evaluator
+        if target.prepare(evaluations, self._work.batch) or target is not previous:
+            self._evaluator = self._executor.evaluator(target, self._work.batch)
+        self._target, self._nan_hint = target, target.nan_hint
+
+    def new_history(self, draws: int) -> History:
+        rows = *self.walkers, self.transition.accepted, self._move_index
+        require_memory(draws, sum([row.nbytes for row in rows]), _INSTALLED_MEMORY)
+        return History(*[np.empty((draws, *row.shape), row.dtype) for row in rows])
+
+    def overwrite(self, walkers: Walkers, transition: Transition, acceptances: np.ndarray) -> None:
+        live = *self.walkers, *self.transition, self.walker_acceptances
+        for array, values in zip(live, (*walkers, *transition, acceptances), strict=True):
+            array[...] = values
 
     def record(self, history: History | None, thin: int = 1) -> None:
-        """From now on, store every `thin`-th sweep in the next row of `history`."""
         self._cursor["recorder"] = 0
         self._history = history  # keeps it alive
         if history is not None:
-            move_index = self._tally.move_index.reshape(())
-            self._recorder.aim([*self.walkers, self._work.sweep.moved, move_index], history)
+            self._recorder.aim(history)
             self._cursor["thin"] = thin
             self._cursor["first_sweep"] = self._tally.sweep_count[0]
             self._cursor["recorder"] = self._recorder.callback.handle
 
     def run(self, address: Address, sweeps: int) -> int:
-        """Run at least one of `sweeps` sweeps, for about a tenth of a second. Returns how many."""
         if address.key is not self._key:
             self._key = None
             self._cursor["family"], self._cursor["key"] = address.key
@@ -83,12 +99,11 @@ class HostDriver:
     def _origin(self, entry: int) -> tuple[int, np.ndarray, int]:
         """The walker id, the candidate and the sweep behind an entry of the batch."""
         work = self._work
-        row = work.batch_rows[entry]
+        row = work.batch.owners[entry]
         candidate = work.transitions[self._cursor["slot"]].candidates[row]
         return work.sweep.walker_ids[row], candidate, self._tally.sweep_count[0]
 
     def roll_back(self) -> None:
-        """Return to the last complete sweep. If this is interrupted, it can be repeated."""
         work, cursor = self._work, self._cursor
         if cursor["in_sweep"]:
             for current, previous in zip(work.walkers, work.previous, strict=True):

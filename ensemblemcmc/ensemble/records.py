@@ -1,7 +1,6 @@
 """What a state hands out."""
 
 import math
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -38,8 +37,7 @@ class Draws(NamedTuple):
     move_indices: np.ndarray  # (draws,)
     walker_ids: np.ndarray  # (walkers,)
 
-    def first(self, count: int) -> "Draws":
-        """Views of the first `count` draws."""
+    def _first(self, count: int) -> "Draws":
         return Draws._make([*(array[:count] for array in self[:-1]), self.walker_ids])
 
 
@@ -52,9 +50,8 @@ class History(NamedTuple):
     move_indices: np.ndarray | None = None
 
 
-def require_memory(draws: int, bytes_per_draw: int) -> None:
+def require_memory(draws: int, bytes_per_draw: int, installed: int) -> None:
     """Refuse at once a history that the system would grant on credit and later kill us for."""
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if draws * bytes_per_draw > installed:
         thin = math.ceil(2 * draws * bytes_per_draw / installed)
         raise MemoryError(

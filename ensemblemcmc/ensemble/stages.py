@@ -112,7 +112,7 @@ def submit(
         update.stay(work.walkers, transition, row)
         return length
     update.copy(candidate, work.batch.positions[entry])
-    work.batch_rows[entry] = row
+    work.batch.owners[entry] = row
     work.log_hastings[entry] = log_hastings
     return length + 1
 
@@ -120,7 +120,7 @@ def submit(
 @jitable
 def receive(work: Workspace, transition: Transition, entry: int) -> int:
     """Take a value from the batch as its walker's candidate density. Returns the walker's row."""
-    row, value = unsigned(work.batch_rows[entry]), work.batch.values[entry]
+    row, value = unsigned(work.batch.owners[entry]), work.batch.values[entry]
     if not update.is_density(value):
         raise InvalidDensityError
     transition.logdensities[row] = value
@@ -144,8 +144,8 @@ def decide_group(group: int, length: int, work: Workspace) -> int:
     for entry in range(length):
         row = receive(work, transition, entry)
         uniform = acceptance_uniform(name_words(work.sweep.words[row]))
-        work.batch_rows[unsigned(accepted)] = row
+        work.batch.owners[unsigned(accepted)] = row
         accepted += update.decide(work.walkers, transition, row, work.log_hastings[entry], uniform)
     for entry in range(accepted):
-        move_to_candidate(work, transition, unsigned(work.batch_rows[entry]))
+        move_to_candidate(work, transition, unsigned(work.batch.owners[entry]))
     return 0

@@ -1,5 +1,6 @@
 """A coupled ensemble of walkers that remembers where it is."""
 
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, Self
@@ -9,17 +10,19 @@ from numpy.typing import ArrayLike
 
 from ensemblemcmc.checks import whole_number
 from ensemblemcmc.ensemble import validation
+from ensemblemcmc.ensemble.checkpoint import Checkpoint, state_file
+from ensemblemcmc.ensemble.drivers import new_driver
 from ensemblemcmc.ensemble.errors import FailedStateError
 from ensemblemcmc.ensemble.health import Watch
-from ensemblemcmc.ensemble.host import HostDriver
+from ensemblemcmc.ensemble.moves import catalogue
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
-from ensemblemcmc.ensemble.records import Draws, History, Observation, require_memory
+from ensemblemcmc.ensemble.records import Draws, History, Observation
 from ensemblemcmc.ensemble.schedule import Address
-from ensemblemcmc.ensemble.update import Walkers
+from ensemblemcmc.ensemble.update import Transition, Walkers
 from ensemblemcmc.ensemble.workspace import Tally, new_transition
 from ensemblemcmc.executors.base import Executor
-from ensemblemcmc.rng.keys import FAMILY_NAMES, Key, Seed, derive_key
-from ensemblemcmc.targets.base import Target
+from ensemblemcmc.rng.keys import FAMILY_NAMES, Seed, derive_key
+from ensemblemcmc.targets.base import ENDLESS, Target
 
 
 class EnsembleState:
@@ -30,25 +33,19 @@ class EnsembleState:
     """
 
     def __init__(
-        self,
-        key: Key,
-        target: Target,
-        walkers: Walkers,
-        walker_ids: np.ndarray,
-        mixture: MoveMixture,
-        tally: Tally,
-        executor: Executor,
+        self, start: Checkpoint, target: Target, mixture: MoveMixture, executor: Executor
     ) -> None:
-        self._key, self._target, self._mixture, self._executor = key, target, mixture, executor
-        self._walker_ids, self._tally = walker_ids, tally
-        self._driver = HostDriver(walkers, walker_ids, mixture, tally, executor)
-        self._driver.use_target(target)
+        self._target, self._mixture, self._executor = target, mixture, executor
+        self._key, self._external = start.key, start.external
+        self._walker_ids, self._tally = ids, tally = start.walker_ids, start.tally
+        self._driver = new_driver(start.walkers, ids, mixture, tally, executor)
+        self._driver.overwrite(start.walkers, start.transition, start.walker_acceptances)
+        self._driver.prepare(target, ENDLESS if start.is_compiled else int(tally.attempts.sum()))
         self._watch = Watch(mixture, tally)
         self._running = threading.Lock()
         self._failed = False
         self._unfinished: Draws | None = None
-        self._external: Key | None = None  # the address of the last external step
-        arrays = *self._driver.walkers, *self._driver.transition, walker_ids
+        arrays = *self._driver.walkers, *self._driver.transition, ids
         self._views = tuple(map(_read_only, (*arrays, tally.attempts, tally.acceptances)))
 
     def step(
@@ -84,7 +81,7 @@ class EnsembleState:
         try:
             (self._advance_with_bar if progress else self.advance)(sweeps, history, thin)
         except BaseException:
-            self._unfinished = result.first((self.sweep_count - start) // thin)
+            self._unfinished = result._first((self.sweep_count - start) // thin)
             raise
         return result
 
@@ -107,7 +104,7 @@ class EnsembleState:
     def snapshot(self) -> Observation:
         """Like `current_state`, in arrays of the caller's own."""
         *arrays, move_index, sweep_count = self.current_state()
-        return Observation._make((*(array.copy() for array in arrays), move_index, sweep_count))  # type: ignore[attr-defined]
+        return Observation._make((*(array.copy() for array in arrays), move_index, sweep_count))
 
     def synchronize(self, positions: ArrayLike, logdensities: ArrayLike) -> Self:
         """Replace the walkers, keeping ids, counts and the random stream.
@@ -115,22 +112,56 @@ class EnsembleState:
         The target is not called and the rank is not checked: the caller answers for both.
         """
         self._require_valid()
-        current = self._driver.walkers
-        points = validation.as_positions(positions, current.positions.dtype)
+        current, to_host = self._driver.walkers, self._executor.to_host
+        points = validation.as_positions(to_host(positions), current.positions.dtype)
         if points.shape != current.positions.shape:
             raise ValueError(
                 f"positions must have the ensemble's shape {current.positions.shape}, "
                 f"not {points.shape}"
             )
-        values = validation.as_logdensities(logdensities, len(points), current.logdensities.dtype)
+        values = validation.as_logdensities(
+            to_host(logdensities), len(points), current.logdensities.dtype
+        )
         walkers = Walkers(points, values)
-        self._overwrite(*walkers, *new_transition(walkers))
+        acceptances = to_host(self._driver.walker_acceptances)
+        self._driver.overwrite(walkers, new_transition(walkers), acceptances)
         self._tally.move_index[0] = -1
         return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all that `load` needs to continue bit for bit. An earlier state there is replaced.
+
+        The file holds no target, no executor and no history.
+        """
+        moves = catalogue.describe(self._mixture)
+        state_file(path).save(self.checkpoint().to_record() | {"move": moves})
 
     @property
     def sweep_count(self) -> int:
         return self._tally.sweep_count.item()
+
+    @property
+    def compilation(self) -> str:
+        """One line that says whether the target runs compiled and, if not, why."""
+        return self._target.compilation
+
+    def checkpoint(self) -> Checkpoint:
+        """A copy of the state, for a driver built on it; users call `save`."""
+        self._require_valid()
+
+        def copy(array: np.ndarray) -> np.ndarray:
+            return np.array(self._executor.to_host(array))
+
+        return Checkpoint(
+            key=self._key,
+            walkers=Walkers._make(map(copy, self._driver.walkers)),
+            walker_ids=copy(self._walker_ids),
+            transition=Transition._make(map(copy, self._driver.transition)),
+            walker_acceptances=copy(self._driver.walker_acceptances),
+            tally=Tally._make(map(copy, self._tally)),
+            external=self._external,
+            is_compiled=self._target.is_compiled,
+        )
 
     def advance(
         self,
@@ -149,6 +180,7 @@ class EnsembleState:
         self._require_valid()
         if history and any(a is not None and len(a) < sweeps // thin for a in history):
             raise ValueError(f"the history has no room for {sweeps // thin} draws")
+        self._driver.prepare(self._target, sweeps * len(self._walker_ids))
         self._unfinished = None
         try:
             self._driver.record(history, thin)
@@ -172,7 +204,8 @@ class EnsembleState:
                 self._failed = False
                 raise
         if self.sweep_count >= self._watch.next_look:
-            self._watch.look(self._driver.walkers.logdensities, self._walker_ids)
+            logdensities = self._executor.to_host(self._driver.walkers.logdensities)
+            self._watch.look(logdensities, self._walker_ids)
         return done
 
     def _advance_with_bar(self, sweeps: int, history: History | None, thin: int) -> None:
@@ -203,17 +236,7 @@ class EnsembleState:
                 self._external = key
 
     def _new_draws(self, draws: int) -> Draws:
-        xp = self._executor.array_module
-        rows = *self._driver.walkers, self._driver.transition.accepted
-        require_memory(draws, sum(row.nbytes for row in rows))
-        arrays = [xp.empty((draws, *row.shape), row.dtype) for row in rows]
-        return Draws._make([*arrays, np.empty(draws, np.int64), self._walker_ids.copy()])
-
-    def _overwrite(self, *arrays: np.ndarray) -> None:
-        for live, new in zip(
-            (*self._driver.walkers, *self._driver.transition), arrays, strict=True
-        ):
-            live[...] = self._executor.array_module.asarray(new)
+        return Draws._make((*self._driver.new_history(draws), self._walker_ids.copy()))
 
     def _require_idle(self) -> None:
         if self._running.locked():
@@ -230,6 +253,9 @@ class EnsembleState:
                 "sweep and get the draws made so far"
             )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.checkpoint(), self._target, self._mixture, self._executor)
+
     def __repr__(self) -> str:
         positions = self._driver.walkers.positions
         return (
@@ -240,5 +266,6 @@ class EnsembleState:
 
 def _read_only(array: Any) -> Any:
     view = array.view()
-    view.flags.writeable = False
+    if isinstance(view, np.ndarray):  # device arrays have no such flag
+        view.flags.writeable = False
     return view

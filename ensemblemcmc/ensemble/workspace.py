@@ -59,7 +59,6 @@ class Workspace(NamedTuple):
     # Sweeps alternate between the two, so that the last complete one is always intact.
     transitions: tuple[Transition, Transition]
     batch: Batch
-    batch_rows: np.ndarray  # the walker behind each entry of the batch
     log_hastings: np.ndarray  # for each entry of the batch
 
 
@@ -108,7 +107,10 @@ def new_workspace(walkers: Walkers, walker_ids: np.ndarray, groups: range) -> Wo
         walkers=walkers,
         previous=Walkers(positions.copy(), logdensities.copy()),
         transitions=(new_transition(walkers), new_transition(walkers)),
-        batch=Batch(positions[:largest_group].copy(), logdensities[:largest_group].copy()),
-        batch_rows=np.zeros(largest_group, np.int64),
+        batch=Batch(
+            positions[:largest_group].copy(),
+            logdensities[:largest_group].copy(),
+            np.arange(largest_group),
+        ),
         log_hastings=np.zeros(largest_group, positions.dtype),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,10 @@ class Executor:
     def array_module(self) -> ModuleType:
         return np
 
+    def to_host(self, values: Any) -> Any:
+        """An array of `array_module` as a NumPy array. Anything else passes through."""
+        return values
+
     def evaluator(self, target: Target, batch: Batch) -> Evaluator:
         return target.evaluator(batch)
 
@@ -35,3 +39,8 @@ class Executor:
 @dataclass(frozen=True)
 class SerialExecutor(Executor):
     """Runs everything in the calling thread."""
+
+
+def require_executor(executor: object) -> None:
+    if not isinstance(executor, Executor):
+        raise TypeError(f"executor must be one such as ThreadedExecutor(), not {executor!r}")

@@ -52,7 +52,7 @@ def bit_generator(key: Key) -> np.random.BitGenerator:
         return np.random.Philox(key=words[:2])
     from randomgen import ThreeFry
 
-    return ThreeFry(key=words, counter=0)  # type: ignore[return-value]
+    return ThreeFry(key=words, counter=0)
 
 
 def _state_of(rng: Seed) -> Any:

@@ -15,6 +15,7 @@ class Batch(NamedTuple):
 
     positions: np.ndarray  # (rows, dim) scratch copies, which a target may spoil
     values: np.ndarray  # (rows,)
+    owners: np.ndarray  # (rows,) the index of the walker or chain that each row is for
 
 
 class Evaluator:
@@ -39,6 +40,7 @@ class Evaluator:
 
 
 NO_ROW = -1
+ENDLESS = 2**62
 
 
 def new_row() -> np.ndarray:
@@ -53,6 +55,21 @@ class Target(ABC):
     divisible = True
     #: Added to the error when a value is NaN.
     nan_hint = ""
+    #: Whether evaluators run compiled code.
+    is_compiled = False
+
+    @property
+    def compilation(self) -> str:
+        """One line that says how the target is evaluated and, if not compiled, why."""
+        return "compiled" if self.is_compiled else "not compiled: compile=False"
+
+    def prepare(self, evaluations: int, batch: Batch) -> bool:
+        """Hear that a run of about this many evaluations begins, between runs of any evaluator.
+
+        `ENDLESS` asks for compiled code wherever a long run would get it. The batch holds recent
+        positions. Returns True if evaluators made earlier must be replaced.
+        """
+        return False
 
     @abstractmethod
     def __call__(self, position: np.ndarray) -> Any:

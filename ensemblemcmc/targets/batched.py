@@ -36,6 +36,10 @@ class BatchedTarget(PythonTarget):
     divisible = False
     nan_hint = " The batch function must write every entry in place: `values[:] = ...`."
 
+    @property
+    def compilation(self) -> str:
+        return "not compiled: a batch function is called as it is"
+
     def evaluator(self, batch: Batch) -> Evaluator:
         function, args = self.function.batch, self.args
 

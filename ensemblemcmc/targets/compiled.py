@@ -19,9 +19,19 @@ class CompiledTarget(PythonTarget):
     """Calls the Numba dispatcher `function(position, *args)` from compiled code."""
 
     function: Any
+    is_compiled = True
+
+    @property
+    def compilation(self) -> str:
+        if self.is_compiled:
+            return "compiled: a Numba function"
+        return (
+            "called from Python: a Numba function needs arrays, numbers or tuples, and one result"
+        )
 
     def evaluator(self, batch: Batch) -> Evaluator:
-        if not self._is_native(batch):
+        self.is_compiled = self._is_native(batch)
+        if not self.is_compiled:
             return super().evaluator(batch)
         row = new_row()
         builds = tuple(result.library for result in self.function.overloads.values())

@@ -1,16 +1,23 @@
 """Choose the `Target` for what a user passed."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from numba.extending import is_jitted
 
+from ensemblemcmc.targets.automatic import AutomaticTarget
 from ensemblemcmc.targets.base import Target
 from ensemblemcmc.targets.batched import BatchedLogDensity, BatchedTarget
 from ensemblemcmc.targets.compiled import CompiledTarget
 from ensemblemcmc.targets.python import PythonTarget
 
+Compile: TypeAlias = bool | Literal["auto"]
 
-def as_target(logdensity: Any, args: tuple[Any, ...] | list[Any] = ()) -> Target:
+
+def as_target(
+    logdensity: Any, args: tuple[Any, ...] | list[Any] = (), compile: Compile = "auto"
+) -> Target:
+    if compile not in ("auto", True, False):
+        raise ValueError(f'compile must be "auto", True or False, not {compile!r}')
     if not callable(logdensity):
         raise TypeError(f"logdensity must be a function, not {type(logdensity).__name__}")
     if not isinstance(args, tuple | list):
@@ -21,4 +28,6 @@ def as_target(logdensity: Any, args: tuple[Any, ...] | list[Any] = ()) -> Target
         return BatchedTarget(logdensity, tuple(args))
     if is_jitted(logdensity):
         return CompiledTarget(logdensity, tuple(args))
+    if compile:
+        return AutomaticTarget(logdensity, tuple(args), required=compile != "auto")
     return PythonTarget(logdensity, tuple(args))

@@ -84,6 +84,10 @@ class Layout(NamedTuple):
     dtype: np.dtype
     xp: Any = np
 
+    @classmethod
+    def of(cls, positions: np.ndarray, xp: Any = np) -> "Layout":
+        return cls(len(positions), positions.shape[1], positions.dtype, xp)
+
 
 class Kernel(NamedTuple):
     """A move's mathematics, as jitable functions that allocate nothing.
@@ -105,8 +109,7 @@ class KernelMove(BaseMove):
     def kernel(self, layout: Layout) -> Kernel: ...
 
     def stages(self, work: Workspace) -> Stages:
-        positions = work.walkers.positions
-        propose, parameters, phases = self.kernel(Layout(*positions.shape, positions.dtype))
+        propose, parameters, phases = self.kernel(Layout.of(work.walkers.positions))
         stage = proposal_stage(propose, tuple(phases))
         return Stages(bind_stage(stage, work, parameters), bind_stage(decide_group, work))
 

@@ -73,9 +73,9 @@ class MoveMixture:
         """The moves that can run, with their indices."""
         return ((i, move) for i, move in enumerate(self.moves) if self.weights[i] > 0)
 
-    def require_fit(self, walkers: int, dim: int, dtype: np.dtype) -> None:
+    def require_fit(self, positions: np.ndarray) -> None:
         for _, move in self.active_moves():
-            move.require_fit(walkers, dim, dtype)
+            move.require_fit(len(positions), positions.shape[1], positions.dtype)
 
     def as_schedule(self) -> Schedule:
         is_cycle, largest = self.schedule == "cycle", float(max(self.weights))

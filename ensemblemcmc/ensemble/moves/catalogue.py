@@ -1,0 +1,39 @@
+"""Moves as plain values, for files. Only the moves listed here are rebuilt from a file."""
+
+from dataclasses import fields
+from typing import Any
+
+from ensemblemcmc.ensemble.moves.base import BaseMove
+from ensemblemcmc.ensemble.moves.de import DEMove
+from ensemblemcmc.ensemble.moves.gaussian import GaussianReplacementMove
+from ensemblemcmc.ensemble.moves.mixture import MoveMixture
+from ensemblemcmc.ensemble.moves.snooker import DESnookerMove
+from ensemblemcmc.ensemble.moves.stretch import StretchMove
+
+_BUILT_IN: dict[str, Any] = {
+    kind.__name__: kind for kind in (StretchMove, DEMove, DESnookerMove, GaussianReplacementMove)
+}
+
+
+def describe(mixture: MoveMixture) -> dict[str, Any]:
+    moves = [{"name": type(move).__name__, "settings": _settings(move)} for move in mixture.moves]
+    return {"moves": moves, "weights": mixture.weights, "schedule": mixture.schedule}
+
+
+def rebuild(description: dict[str, Any]) -> MoveMixture:
+    moves = []
+    for move in description["moves"]:
+        if move["settings"] is None or move["name"] not in _BUILT_IN:
+            raise ValueError(
+                f"this state uses {move['name']}, which is not built in, and files hold no code. "
+                "Pass the same move or mixture again, as move=..."
+            )
+        moves.append(_BUILT_IN[move["name"]](**move["settings"]))
+    return MoveMixture(moves, description["weights"], description["schedule"])
+
+
+def _settings(move: BaseMove) -> dict[str, Any] | None:
+    kind = type(move)
+    if _BUILT_IN.get(kind.__name__) is not kind:
+        return None
+    return {field.name: getattr(move, field.name) for field in fields(_BUILT_IN[kind.__name__])}
