@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from ensemblemcmc.storage import journal
-from ensemblemcmc.storage.disk import Handle, open_directory_of
+from ensemblemcmc.storage.disk import Handle, has_content, open_directory_of
 from ensemblemcmc.storage.errors import FileInUseError, StorageError
 from ensemblemcmc.storage.view import View
 
@@ -25,6 +25,7 @@ DRAFT_SUFFIX = ".ensemblemcmc-draft"
 PATIENCE = 10.0
 BRIEF_PATIENCE = 0.25
 _BACKLOG_LIMIT = 8 << 20
+_SIDE_FILE_FLAGS = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
 
 
 @contextmanager
@@ -76,12 +77,13 @@ class Writer:
 
     @property
     def is_blank(self) -> bool:
-        """Whether the file is missing or has no bytes."""
-        return self._data is None or self._data.size() == 0
+        """Whether the file is missing or has no bytes, and was so when it was claimed."""
+        return (self._data is None or self._data.size() == 0) and not has_content(self._path)
 
     @contextmanager
     def amend(self) -> Iterator[View]:
         """A view whose changes are committed at the end of the block."""
+        self._check_claim()
         data = self._data
         if data is None or not data.is_at(self._path):
             raise StorageError(
@@ -95,8 +97,8 @@ class Writer:
                 return
             if view.size > view.original_size:
                 data.truncate(view.size)
-            if data.size() > view.original_size:
-                data.sync()
+            # The commit builds on these bytes, and on any that another program left unsynced.
+            data.sync()
             if not self._journal_is_durable:
                 self._directory.sync()
                 self._journal_is_durable = True
@@ -115,7 +117,8 @@ class Writer:
     @contextmanager
     def replace(self) -> Iterator[View]:
         """An empty view that takes the file's place at the end of the block."""
-        draft = Handle(self._path + DRAFT_SUFFIX, os.O_RDWR | os.O_CREAT | os.O_TRUNC)
+        self._check_claim()
+        draft = Handle(self._path + DRAFT_SUFFIX, _SIDE_FILE_FLAGS | os.O_TRUNC)
         try:
             if self._data is not None:
                 draft.copy_permissions(self._data)
@@ -132,7 +135,9 @@ class Writer:
         self._close_data()
         self._data, self._backlog = draft, journal.EMPTY
         self._directory.sync()
+        # The new file may equal an earlier one byte for byte, so old commits must not return.
         self._journal.truncate(0)
+        self._journal.sync()
 
     def release(self, *, wait: bool) -> None:
         """Give up the claim, leaving the file complete by itself unless a reader prevents it."""
@@ -154,6 +159,13 @@ class Writer:
             RuntimeWarning,
             stacklevel=2,
         )
+
+    def _check_claim(self) -> None:
+        if not self._journal.is_at(self._journal.path):
+            raise StorageError(
+                f"{self._journal.path} was deleted or moved during a run, so other writers are "
+                f"no longer kept out. Resume from {self._path}, and leave its journal in place."
+            )
 
     def _replay(self, patience: float) -> bool:
         if self._data is None or not self._backlog.changes:
@@ -202,7 +214,7 @@ class Writer:
 
 def _claim(path: str) -> Handle:
     while True:
-        log = Handle(path + journal.SUFFIX, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW)
+        log = Handle(path + journal.SUFFIX, _SIDE_FILE_FLAGS)
         if not log.lock(exclusive=True, patience=BRIEF_PATIENCE):
             log.close()
             raise FileInUseError(

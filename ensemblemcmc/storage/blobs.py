@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype
 
 from ensemblemcmc.storage import values
-from ensemblemcmc.storage.hdf import create_growing, member, write_rows
+from ensemblemcmc.storage.hdf import create_growing, member, read_slice, write_rows
 
 if TYPE_CHECKING:
     import h5py
@@ -26,6 +26,11 @@ class _Layout(NamedTuple):
     shape: tuple[int, ...]
     as_json: bool
 
+    def can_enclose(self, other: "_Layout") -> bool:
+        """Whether these blobs are ragged, and `other`'s only happen to be of equal lengths."""
+        is_ragged = self.as_json and self.dtype.kind == "O"
+        return is_ragged and other.shape[: len(self.shape)] == self.shape
+
 
 def prepare(group: "h5py.Group", blobs: np.ndarray) -> "h5py.Dataset":
     """Create or widen the dataset so that it can hold `blobs`, shaped (rows, walkers, ...)."""
@@ -34,11 +39,6 @@ def prepare(group: "h5py.Group", blobs: np.ndarray) -> "h5py.Dataset":
         return _create(group, _NAME, wanted)
     dataset = member(group, _NAME)
     stored = _layout_of(dataset)
-    if stored.shape != wanted.shape:
-        raise ValueError(
-            f"The stored blobs have shape {stored.shape}, but the new ones have shape "
-            f"{wanted.shape}. Return blobs of one shape, or start a new run."
-        )
     common = _common_layout(stored, wanted)
     return dataset if common == stored else _promote(group, dataset, common)
 
@@ -46,6 +46,10 @@ def prepare(group: "h5py.Group", blobs: np.ndarray) -> "h5py.Dataset":
 def write(dataset: "h5py.Dataset", start: int, blobs: np.ndarray) -> None:
     """Store rows in a dataset that was prepared for them."""
     layout = _layout_of(dataset)
+    outer, inner = blobs.shape[: 2 + len(layout.shape)], blobs.shape[2 + len(layout.shape) :]
+    if inner:
+        arrays = list(blobs.reshape(math.prod(outer), *inner))
+        blobs = values.from_items(arrays, layout.dtype).reshape(outer)
     blobs = blobs.astype(layout.dtype, copy=False)
     if layout.as_json:
         cells = blobs.reshape(math.prod(blobs.shape[:2]), math.prod(layout.shape))
@@ -57,7 +61,7 @@ def write(dataset: "h5py.Dataset", start: int, blobs: np.ndarray) -> None:
 def read(dataset: "h5py.Dataset", rows: slice) -> np.ndarray:
     """Rows of blobs. Strings come back as an object array of str."""
     layout = _layout_of(dataset)
-    stored = dataset[rows]
+    stored = read_slice(dataset, rows)
     if layout.as_json:
         items = [item for text in stored.flat for item in values.loads(text)]
         return values.from_items(items, layout.dtype).reshape(stored.shape + layout.shape)
@@ -92,6 +96,14 @@ def _common_layout(stored: _Layout, new: _Layout) -> _Layout:
         raise ValueError(
             f"The stored blobs have the fields {first.names}, but the new ones have "
             f"{second.names}. Use the same blobs_dtype, or start a new run."
+        )
+    if stored.shape != new.shape:
+        for ragged, regular in ((stored, new), (new, stored)):
+            if ragged.can_enclose(regular):
+                return ragged
+        raise ValueError(
+            f"The stored blobs have shape {stored.shape}, but the new ones have shape "
+            f"{new.shape}. Return blobs of one shape, or start a new run."
         )
     as_json = stored.as_json or new.as_json
     if first == second and _holds_strings(first) == _holds_strings(second):

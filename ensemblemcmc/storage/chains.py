@@ -22,7 +22,7 @@ from ensemblemcmc.storage.errors import (
     reporting_damage,
 )
 from ensemblemcmc.storage.file import SafeFile
-from ensemblemcmc.storage.hdf import create_growing, member, set_attribute, write_rows
+from ensemblemcmc.storage.hdf import create_growing, member, read_slice, set_attribute, write_rows
 from ensemblemcmc.storage.records import KIND_ATTRIBUTE
 
 if TYPE_CHECKING:
@@ -162,20 +162,21 @@ def write_extra(group: "h5py.Group", extra: Mapping[str, Any] | None) -> None:
 
 
 def read_info(group: "h5py.Group") -> ChainInfo:
-    chain = _rows_dataset(group, "chain")
-    attributes = group.attrs
-    iteration = int(attributes["iteration"])
-    written_at, extra = values.loads(attributes.get(_EXTRA_ATTRIBUTE, "[null,null]"))
-    return ChainInfo(
-        nwalkers=int(attributes["nwalkers"]),
-        ndim=int(attributes["ndim"]),
-        iteration=iteration,
-        dtype=chain.dtype,
-        has_blobs=bool(attributes["has_blobs"]),
-        accepted=member(group, "accepted")[...],
-        random_state=[attributes[name] for name in _random_state_names(group)] or None,
-        extra=extra if written_at == iteration else None,
-    )
+    with reporting_damage(group.file.filename, only_reads=True):
+        chain = _rows_dataset(group, "chain")
+        attributes = group.attrs
+        iteration = int(attributes["iteration"])
+        written_at, extra = values.loads(attributes.get(_EXTRA_ATTRIBUTE, "[null,null]"))
+        return ChainInfo(
+            nwalkers=int(attributes["nwalkers"]),
+            ndim=int(attributes["ndim"]),
+            iteration=iteration,
+            dtype=chain.dtype,
+            has_blobs=bool(attributes["has_blobs"]),
+            accepted=member(group, "accepted")[...],
+            random_state=[attributes[name] for name in _random_state_names(group)] or None,
+            extra=extra if written_at == iteration else None,
+        )
 
 
 def read_rows(group: "h5py.Group", name: str, rows: slice = slice(None)) -> np.ndarray | None:
@@ -187,9 +188,14 @@ def read_rows(group: "h5py.Group", name: str, rows: slice = slice(None)) -> np.n
         )
     if name == "blobs" and not group.attrs["has_blobs"]:
         return None
-    dataset = _rows_dataset(group, name)
+    if name not in group and name not in Rows._fields:
+        raise ValueError(f"The run {group.name!r} has no {name!r}. It holds: {list(group)}.")
     rows = slice(*rows.indices(iteration))
-    return blob_dataset.read(dataset, rows) if name == "blobs" else dataset[rows]
+    if rows.step < 0:
+        raise ValueError(f"Rows are read forwards, so the step must be positive, not {rows.step}.")
+    with reporting_damage(group.file.filename, only_reads=True):
+        dataset = _rows_dataset(group, name)
+        return blob_dataset.read(dataset, rows) if name == "blobs" else read_slice(dataset, rows)
 
 
 def read_last(group: "h5py.Group") -> Rows:
@@ -219,7 +225,14 @@ class ChainStore:
 
     def reset(self, nwalkers: int, ndim: int, **layout: Any) -> None:
         """Start an empty run. `layout` is dtype, compression and compression_opts."""
-        with self.file.write() as file, reporting_damage(self.file.path):
+        # A compressed chunk moves each time that a commit adds to it.
+        compressed = layout.get("compression") is not None
+        with (
+            self.file.claim(),
+            # Only a new file gives the old run's space back.
+            self.file.write(replace=self._is_whole_file(), reuse_space=compressed) as file,
+            reporting_damage(self.file.path),
+        ):
             create_run(file, self.name, nwalkers, ndim, **layout)
 
     def append(
@@ -251,6 +264,13 @@ class ChainStore:
         """The run's group, for several reads of one commit."""
         with self.file.read() as file, reporting_damage(self.file.path):
             yield open_run(file, self.name)
+
+    def _is_whole_file(self) -> bool:
+        if self.file.in_transaction or not self.file.exists():
+            return False
+        with self.file.read() as file, reporting_damage(self.file.path):
+            has_more = list(file) != [self.name] or file.attrs or file.userblock_size
+            return not has_more and has_run(file, self.name)
 
 
 def _rows_dataset(group: "h5py.Group", name: str) -> "h5py.Dataset":

@@ -6,12 +6,16 @@ import os
 import stat
 import time
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from ensemblemcmc.storage.errors import FormatError
 
 _POLL_SECONDS = 0.001
 # Some cluster file systems have no locks. HDF5 carries on without them too.
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+# Network shares and FUSE mounts may be unable to sync a directory or to set permissions.
+_UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY)
 
 
 class Handle:
@@ -63,17 +67,15 @@ class Handle:
             os.ftruncate(self.descriptor, size)
 
     def sync(self) -> None:
-        os.fsync(self.descriptor)
+        with _if_supported():
+            os.fsync(self.descriptor)
         # On macOS, fsync leaves the data in the drive's cache.
         if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
-            try:
+            with _if_supported():
                 fcntl.fcntl(self.descriptor, full_sync)
-            except OSError as error:
-                if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):
-                    raise
 
     def copy_permissions(self, source: "Handle") -> None:
-        if self.status().st_uid == os.geteuid():
+        with suppress(PermissionError), _if_supported():
             os.fchmod(self.descriptor, stat.S_IMODE(source.status().st_mode))
 
     def lock(self, *, exclusive: bool, patience: float) -> bool:
@@ -106,6 +108,22 @@ class Handle:
 
 def open_directory_of(path: str) -> Handle:
     return Handle(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY)
+
+
+def has_content(path: str) -> bool:
+    try:
+        return os.stat(path).st_size > 0
+    except FileNotFoundError:
+        return False
+
+
+@contextmanager
+def _if_supported() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
 
 
 def _close_inherited_handles() -> None:

@@ -40,11 +40,15 @@ def check_version(path: str, found: int, supported: int) -> None:
 
 
 @contextmanager
-def reporting_damage(path: str) -> Iterator[None]:
-    """Turn the assorted errors that HDF5 raises on a broken structure into FormatError."""
+def reporting_damage(path: str, *, only_reads: bool = False) -> Iterator[None]:
+    """Turn the assorted errors that HDF5 raises on a broken structure into FormatError.
+
+    In a block that only reads, a bad type or value is the file's fault too, not the caller's.
+    """
+    content_errors = (TypeError, ValueError) if only_reads else ()
     try:
         yield
-    except (OSError, KeyError, RuntimeError) as error:
+    except (OSError, KeyError, RuntimeError, *content_errors) as error:
         if isinstance(error, StorageError) or getattr(error, "errno", None):
             raise
         raise damaged(path, error) from error

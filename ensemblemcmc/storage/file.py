@@ -10,11 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from ensemblemcmc.storage import journal
 from ensemblemcmc.storage.access import Writer, snapshot
+from ensemblemcmc.storage.disk import has_content
 from ensemblemcmc.storage.errors import FileInUseError, StorageError, damaged
 from ensemblemcmc.storage.interrupts import deferring_signals
 
 if TYPE_CHECKING:
     import h5py
+
+# From this format on, HDF5 checksums its object headers; unchecked, a damaged one can crash it.
+_CHECKSUMMED_FORMAT = ("v108", "latest")
 
 
 @dataclass
@@ -47,12 +51,14 @@ class SafeFile:
     def __reduce__(self) -> tuple[type["SafeFile"], tuple[str]]:
         return type(self), (self.path,)
 
+    @property
+    def in_transaction(self) -> bool:
+        """Whether this thread is inside a `write` block."""
+        return self._own_transaction() is not None
+
     def exists(self) -> bool:
         """Whether there is anything to read. A file of no bytes counts as missing."""
-        try:
-            return self._own_transaction() is not None or os.stat(self.path).st_size > 0
-        except FileNotFoundError:
-            return False
+        return self.in_transaction or has_content(self.path)
 
     @contextmanager
     def read(self) -> Iterator["h5py.File"]:
@@ -75,11 +81,14 @@ class SafeFile:
                     self.recover()
 
     @contextmanager
-    def write(self, *, replace: bool = False, **options: Any) -> Iterator["h5py.File"]:
+    def write(
+        self, *, replace: bool = False, reuse_space: bool = False, **options: Any
+    ) -> Iterator["h5py.File"]:
         """A transaction: on disk when the block ends, discarded if the block raises.
 
-        A missing file is created, and `replace` starts from an empty one. `options` go to
-        h5py.File. A nested block joins the outer one: they are committed or discarded together.
+        A missing file is created, and `replace` starts from an empty one. A file created with
+        `reuse_space` remembers its free space between commits. `options` go to h5py.File.
+        A nested block joins the outer one: they are committed or discarded together.
         """
         if transaction := self._own_transaction():
             if replace:
@@ -93,6 +102,9 @@ class SafeFile:
         with deferring_signals(), self._turn, self.claim():
             assert self._writer is not None
             fresh = replace or self._writer.is_blank
+            options.setdefault("libver", _CHECKSUMMED_FORMAT)
+            if fresh and reuse_space:
+                options.update(fs_strategy="fsm", fs_persist=True)
             with (
                 self._writer.replace() if fresh else self._writer.amend() as view,
                 view.open("w" if fresh else "r+", **options) as file,

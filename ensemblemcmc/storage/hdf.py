@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # A commit journals the chunk that it continues, which favours small chunks; each chunk costs a
 # call from HDF5 into Python, which favours large ones.
 _CHUNK_BYTES = 64 << 10
+_BLOCK_BYTES = 1 << 20
 
 
 def member(group: "h5py.Group", path: str) -> Any:
@@ -55,6 +56,19 @@ def write_rows(dataset: "h5py.Dataset", start: int, rows: np.ndarray) -> None:
         dataset.resize(stop, axis=0)
     if rows.size:
         dataset[start:stop] = rows
+
+
+def read_slice(dataset: "h5py.Dataset", rows: slice) -> np.ndarray:
+    """`dataset[rows]`. Skipping rows within a chunk is slow in HDF5, so NumPy does that."""
+    wanted = range(len(dataset))[rows]
+    if not (wanted and dataset.chunks and 1 < wanted.step < dataset.chunks[0]):
+        return dataset[rows]
+    result = np.empty((len(wanted), *dataset.shape[1:]), dataset.dtype)
+    count = max(dataset.chunks[0], _BLOCK_BYTES // max(1, result[:1].nbytes)) // wanted.step + 1
+    for start in range(0, len(wanted), count):
+        block = wanted[start : start + count]
+        result[start : start + count] = dataset[block[0] : block[-1] + 1][:: wanted.step]
+    return result
 
 
 def set_attribute(node: "h5py.HLObject", name: str, value: Any) -> None:

@@ -1,5 +1,6 @@
 """Keeps Ctrl-C and other handled signals out of code that would lose or mangle them."""
 
+import inspect
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -54,7 +55,8 @@ def deferring_signals() -> Iterator[None]:
                 if signal.getsignal(number) is defer:
                     signal.signal(number, original)
         for number in dict.fromkeys(pending):
-            handlers[number](number, None)
+            # Given a frame of ours, an enclosing block postpones the signal again.
+            handlers[number](number, inspect.currentframe())
 
 
 def _is_fragile(frame: FrameType | None) -> bool:

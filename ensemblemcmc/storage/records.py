@@ -41,7 +41,7 @@ class RecordFile:
         with self.file.claim():
             if self.file.exists():
                 self.stored_version()
-            with self.file.write(replace=True, libver=_HDF5_FORMAT) as file:
+            with self.file.write(replace=True, reuse_space=True, libver=_HDF5_FORMAT) as file:
                 self._write(file, record, rows or {})
 
     def append(self, record: Mapping[str, Any], rows: Mapping[str, np.ndarray]) -> None:
@@ -98,7 +98,7 @@ class RecordFile:
         set_attribute(file, _KIND_VERSION_ATTRIBUTE, self.version)
         _write_record(file, record)
         for name, block in rows.items():
-            _append_checked(member(file, "rows"), name, np.asarray(block))
+            _append_checked(member(file, "rows"), name, values.plain_array(block))
 
 
 def _write_record(file: "h5py.File", record: Mapping[str, Any]) -> None:
@@ -138,7 +138,7 @@ def _overwrite(group: "h5py.Group", name: str, array: np.ndarray) -> None:
 
 
 def _append_checked(group: "h5py.Group", name: str, rows: np.ndarray) -> None:
-    if rows.ndim == 0 or rows.dtype.kind not in "biufc" or "/" in name:
+    if rows.ndim == 0 or rows.dtype.kind not in "biufc" or "/" in name or name in ("", "."):
         raise ValueError(
             f"The rows for {name!r} must be an array of numbers, named without a slash."
         )

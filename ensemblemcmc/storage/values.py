@@ -21,10 +21,8 @@ def dumps(value: Any, put: Callable[[np.ndarray], Any] = _to_base64) -> str:
     """`value` as JSON. `put` stores an array of numbers and returns what stands in for it."""
 
     def encode(item: Any) -> Any:
-        if isinstance(item, np.ma.MaskedArray):
-            raise TypeError("Cannot store a masked array. Store its data and its mask separately.")
         if isinstance(item, np.ndarray | np.generic):
-            array = np.asarray(item)
+            array = plain_array(item)
             content = encode(array.ravel().tolist()) if is_textual(array.dtype) else put(array)
             tag = "array" if isinstance(item, np.ndarray) else "scalar"
             return {tag: [encode(describe(array.dtype)), array.shape, content]}
@@ -68,6 +66,16 @@ def loads(text: str | bytes, get: Callable[[Any, np.dtype], np.ndarray] = _from_
         raise ValueError(f"unknown kind of value {list(tagged)}")
 
     return json.loads(text, object_hook=decode)
+
+
+def plain_array(item: Any) -> np.ndarray:
+    """`item` as an array, unless that would drop something, such as a mask or a unit."""
+    if isinstance(item, np.ndarray) and type(item) not in (np.ndarray, np.memmap, np.recarray):
+        raise TypeError(
+            f"Cannot store a {type(item).__name__}, as only its numbers would be kept. "
+            "Convert it with numpy.asarray, and store any mask or unit separately."
+        )
+    return np.asarray(item)
 
 
 def describe(dtype: np.dtype) -> Any:

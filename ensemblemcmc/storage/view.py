@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from ensemblemcmc.storage.disk import Handle
-from ensemblemcmc.storage.errors import reporting_damage
+from ensemblemcmc.storage.errors import damaged, reporting_damage
 from ensemblemcmc.storage.journal import PAGE, Backlog
 
 if TYPE_CHECKING:
@@ -46,6 +46,8 @@ class View:
         except Exception:
             if self._failure is None:
                 raise
+        if isinstance(self._failure, OverflowError):
+            raise damaged(self._path, "it refers to an impossible address")
         if self._failure is not None:
             raise self._failure
 

@@ -6,6 +6,8 @@ import emcee
 import h5py
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from ensemblemcmc.storage import (
     ChainStore,
@@ -14,6 +16,7 @@ from ensemblemcmc.storage import (
     MissingRunError,
     Rows,
     chains,
+    hdf,
 )
 
 START = np.random.default_rng(0).normal(size=(8, 2))
@@ -222,9 +225,93 @@ def test_errors_name_the_cause(store, tmp_path):
 def test_broken_structure_is_an_error_and_not_an_empty_file(store, tmp_path):
     append(store)
     path = tmp_path / "run.h5"
-    broken = path.read_bytes().replace(b"SNOD", b"????")
+    broken = path.read_bytes().replace(b"mcmc", b"mcnc")
     path.write_bytes(broken)
     for use in (store.exists, store.info, lambda: store.reset(2, 1), lambda: append(store)):
         with pytest.raises(FormatError):
             use()
     assert path.read_bytes() == broken
+
+
+def test_flipped_bit_in_the_state_is_noticed(store, tmp_path):
+    state = np.random.RandomState(0).get_state()
+    append(store, random_state=state, extra={"proposals": 12345})
+    path = tmp_path / "run.h5"
+    good = path.read_bytes()
+    for marker in (state[1][300:302].tobytes(), b"12345"):
+        assert marker in good
+        path.write_bytes(good.replace(marker, bytes([marker[0] ^ 4]) + marker[1:]))
+        with pytest.raises(FormatError):
+            store.info()
+
+
+def test_garbled_blob_text_is_reported_as_damage(store, tmp_path):
+    append(store, objects(None, 1))
+    path = tmp_path / "run.h5"
+    path.write_bytes(path.read_bytes().replace(b"[null]", b"[nuhl]"))
+    with pytest.raises(FormatError, match="damaged"):
+        store.read("blobs")
+
+
+def test_bad_request_is_not_reported_as_damage(store):
+    append(store)
+    with pytest.raises(ValueError, match="step must be positive"):
+        store.read("chain", slice(None, None, -1))
+    with pytest.raises(ValueError, match="no 'chian'"):
+        store.read("chian")
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2)])
+def test_ragged_blobs_may_happen_to_be_of_equal_length(store, order):
+    batches = [np.arange(6.0).reshape(1, 2, 3), objects(np.ones(1), np.ones(4)), np.ones((2, 2, 5))]
+    for index in order:
+        append(store, batches[index])
+    expected = [list(row) for index in order for row in batches[index]]
+    assert store.read("blobs").shape == (4, 2)
+    np.testing.assert_equal(store.read("blobs").tolist(), expected)
+
+
+@pytest.fixture(scope="module")
+def long_run(tmp_path_factory):
+    chain = np.arange(400 * 8 * 32.0).reshape(400, 8, 32)
+    rows = Rows(chain, chain[..., 0], chain[..., :20].reshape(400, 8, 4, 5))
+    store = ChainStore(tmp_path_factory.mktemp("long") / "run.h5")
+    store.reset(8, 32)
+    store.append(rows, np.ones(8))
+    return store, rows
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(start=st.integers(-450, 450), stop=st.none() | st.integers(0, 450), step=st.integers(1, 60))
+def test_slices_equal_numpys(long_run, start, stop, step):
+    store, rows = long_run
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hdf, "_BLOCK_BYTES", 1)
+        for name, array in rows._asdict().items():
+            found = store.read(name, slice(start, stop, step))
+            np.testing.assert_array_equal(found, array[start:stop:step], strict=True)
+
+
+def test_small_compressed_commits_do_not_swell_the_file(store):
+    chain = np.random.default_rng(0).normal(size=(50, 1, 32, 5))
+    store.reset(32, 5, compression="gzip")
+    for rows in chain:
+        store.append(Rows(rows, rows[..., 0]), np.ones(32))
+    assert os.path.getsize(store.file.path) < 3 * chain.nbytes
+    assert np.array_equal(emcee.backends.HDFBackend(store.file.path).get_chain(), chain[:, 0])
+
+
+def test_reset_returns_the_space_of_a_lone_run(store):
+    empty = os.path.getsize(store.file.path)
+    append(store, steps=100_000)
+    store.reset(2, 1)
+    assert os.path.getsize(store.file.path) == empty
+
+
+def test_reset_keeps_root_attributes_and_joins_a_transaction(store):
+    with store.file.write() as file:
+        store.reset(3, 1)
+        file.attrs["who"] = "me"
+    store.reset(4, 1)
+    with store.file.read() as file:
+        assert (file.attrs["who"], store.info().nwalkers) == ("me", 4)

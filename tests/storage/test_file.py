@@ -1,9 +1,12 @@
 """Transactions, claims, and readers beside a writer."""
 
+import errno
 import multiprocessing
 import os
 import pickle
+import resource
 import signal
+import stat
 import threading
 import time
 import tracemalloc
@@ -250,6 +253,68 @@ def test_file_deleted_during_a_run(safe):
         os.unlink(safe.path)
         with pytest.raises(StorageError, match="deleted"):
             advance(safe)
+
+
+def test_journal_deleted_during_a_run(safe):
+    with safe.claim():
+        advance(safe)
+        os.unlink(safe.path + ".ensemblemcmc-journal")
+        with pytest.raises(StorageError, match="no longer kept out"):
+            advance(safe)
+    advance(safe)
+    assert_complete_alone(safe, 2)
+
+
+def test_file_that_appears_during_a_claim_is_not_overwritten(tmp_path):
+    path = tmp_path / "new.h5"
+    safe = SafeFile(path)
+    with safe.claim():
+        path.write_text("my thesis")
+        with pytest.raises(StorageError, match="replaced"), safe.write():
+            pass
+    assert path.read_text() == "my thesis"
+
+
+def test_file_system_without_locks_modes_or_directory_sync(safe, monkeypatch):
+    def refuse(number):
+        raise OSError(number, os.strerror(number))
+
+    def sync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            refuse(errno.EINVAL)
+
+    monkeypatch.setattr(os, "fsync", sync)
+    monkeypatch.setattr(os, "fchmod", lambda *args: refuse(errno.EPERM))
+    monkeypatch.setattr("fcntl.flock", lambda *args: refuse(errno.ENOSYS))
+    advance(safe)
+    assert_complete_alone(safe, 1)
+
+
+def test_kernel_refuses_to_let_the_file_grow(safe):
+    returned = fork.RawValue("q", 0)
+
+    def fill():
+        while True:
+            returned.value = advance(safe)
+
+    def run():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
+        with pytest.raises(OSError, match=os.strerror(errno.EFBIG)):
+            fill()
+
+    with running(run) as child:
+        child.join()
+        assert child.exitcode == 0
+    assert returned.value > 10
+    assert_complete_alone(safe, returned.value)
+    assert advance(safe) == returned.value + 1
+
+
+def test_ctrl_c_while_claiming_waits_for_the_commit(safe, monkeypatch):
+    monkeypatch.setattr(os, "fchmod", lambda *args: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        advance(safe)
+    assert_complete_alone(safe, 1)
 
 
 def test_bulk_data_is_written_once_and_later_commits_stay_small(safe, monkeypatch):

@@ -67,6 +67,23 @@ def test_appending_grows_the_rows_and_leaks_no_space(path):
     assert store.load_with_rows() == ({}, {})
 
 
+def test_arrays_of_changing_shape_leak_no_space(path):
+    for length in range(5000, 5030):
+        RecordFile(path, "fit").append({"x": np.ones(length), "y": np.ones(10_000 - length)}, {})
+    assert path.stat().st_size < 4 * 80_000
+
+
+def test_masks_and_units_are_not_dropped(path):
+    class Quantity(np.ndarray):
+        pass
+
+    for array in (np.ma.masked_equal([1, 2], 1), np.ones(2).view(Quantity)):
+        for record, rows in (({"x": array}, {}), ({}, {"x": array})):
+            with pytest.raises(TypeError, match=type(array).__name__):
+                RecordFile(path, "fit").save(record, rows)
+    assert not os.listdir(path.parent)
+
+
 def test_bad_values_lose_nothing(path):
     store = RecordFile(path, "fit")
     store.save({"n": 1}, {"counts": np.arange(3)})
