@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ensemblemcmc.diagnostics.inputs import as_positions, traces_of
+from ensemblemcmc.diagnostics.inputs import as_positions, read_traces
 from ensemblemcmc.diagnostics.lags import growing_lag_products, lag_products
 from ensemblemcmc.diagnostics.stuck import StuckWalkerWarning
 from ensemblemcmc.diagnostics.wording import listing, name_members
@@ -35,11 +35,11 @@ def autocorrelation_time(positions: ArrayLike, window_factor: float = 5.0) -> np
         raise ValueError("positions holds no draws: run the sampler first, or discard fewer.")
     if not window_factor > 0:
         raise ValueError(f"window_factor must be positive, not {window_factor}.")
-    _, walkers, dim = positions.shape
-    times = np.empty(dim)
+    draws, walkers, dim = positions.shape
+    times, traces = np.empty(dim), np.empty((walkers, draws))
     frozen = np.zeros((walkers, dim), dtype=bool)
     for parameter in range(dim):
-        traces = traces_of(positions, parameter)
+        read_traces(positions, parameter, traces)
         lowest, highest = traces.min(axis=1), traces.max(axis=1)
         if not (finite := np.isfinite(lowest) & np.isfinite(highest)).all():
             raise ValueError(
@@ -57,6 +57,7 @@ def autocorrelation_time(positions: ArrayLike, window_factor: float = 5.0) -> np
 def _standardize(traces: np.ndarray) -> np.ndarray:
     """Centre each row and scale it to unit length, in place."""
     traces -= traces.mean(axis=1, keepdims=True)
+    traces /= np.ptp(traces, axis=1, keepdims=True)  # so that the squares stay within range
     traces /= np.sqrt(np.einsum("ij,ij->i", traces, traces))[:, None]
     return traces
 

@@ -95,8 +95,7 @@ def _measure(marginal: Marginal, walkers: int, coupled: bool) -> tuple[float, ..
     bulk, tail = marginal.ess_bulk(), marginal.ess_tail()
     # Pooling walkers for R-hat hides those that differ in spread; their slow mixing shows here.
     slowest = min(bulk, tail, marginal.ess_folded()) if coupled else min(bulk, tail)
-    varies = marginal.is_usable and not marginal.is_constant()
-    return marginal.rhat(), bulk, tail, slowest / walkers, marginal.is_usable, varies
+    return marginal.rhat(), bulk, tail, slowest / walkers, marginal.is_usable, marginal.varies
 
 
 def _defects(measures: _Measures, names: Sequence[str]) -> Iterator[_Failure]:

@@ -51,11 +51,9 @@ def parameter_names(names: Iterable[str] | None, dim: int) -> tuple[str, ...]:
     return tuple(map(str, given))
 
 
-def traces_of(positions: np.ndarray, parameter: int) -> np.ndarray:
-    """A float64 copy of one parameter's draws, with one row for each walker."""
+def read_traces(positions: np.ndarray, parameter: int, traces: np.ndarray) -> None:
+    """Copy one parameter's draws into `traces`, which has one row for each walker."""
     draws, walkers, _ = positions.shape
-    traces = np.empty((walkers, draws))
     block = max(64, _VALUES_PER_BLOCK // walkers)  # transposing in blocks stays in the cache
     for start in range(0, draws, block):
         traces[:, start : start + block] = positions[start : start + block, :, parameter].T
-    return traces

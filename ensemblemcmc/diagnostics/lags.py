@@ -41,14 +41,12 @@ def growing_lag_products(rows: np.ndarray) -> Iterator[np.ndarray]:
 
 def _survey(rows: np.ndarray) -> tuple[int, float]:
     """Roughly, the lag by which correlation has died out and the share of draws that change."""
-    draws = rows.ravel()[:_VALUES_PER_TRANSFORM]
-    if not (power := draws @ draws):
-        return _UNROLL, 0.0
-    remaining = min(max(draws[_PROBED_LAG:] @ draws[:-_PROBED_LAG] / power, 0.1), 0.999)
+    draws = rows.ravel()
+    probe = draws[:_VALUES_PER_TRANSFORM]
+    correlation = probe[_PROBED_LAG:] @ probe[:-_PROBED_LAG] / (probe @ probe or 1.0)
+    remaining = min(max(correlation, 0.1), 0.999)
     lags = _UNROLL * math.ceil(8 * _PROBED_LAG / -math.log(remaining) / _UNROLL)
-    spread = rows.ravel()
-    stride = 1 + len(spread) // 2048
-    return lags, np.count_nonzero(spread[1::stride] != spread[:-1:stride]) * stride / len(spread)
+    return lags, np.count_nonzero(draws[1:] != draws[:-1]) / len(draws)
 
 
 @jit
@@ -80,13 +78,14 @@ def _by_jumps(rows: np.ndarray, lags: int) -> np.ndarray:
     curvature, products = np.zeros(lags), np.zeros(lags)
     for row in rows:
         count, previous = 0, 0.0
-        for draw in range(length + 1):
-            value = row[draw] if draw < length else 0.0
-            if value != previous:
-                places[count], jumps[count] = draw, value - previous
-                if count:
-                    products[0] += previous**2 * (draw - places[count - 1])
-                count, previous = count + 1, value
+        for draw in range(length):  # without a branch, which would be unpredictable
+            places[count], jumps[count] = draw, row[draw] - previous
+            count += row[draw] != previous
+            previous = row[draw]
+        places[count], jumps[count] = length, -previous
+        for run in range(count):
+            products[0] += row[places[run]] ** 2 * (places[run + 1] - places[run])
+        count += 1
         for first in range(count):
             second = first
             while second < count and places[second] - places[first] < lags:

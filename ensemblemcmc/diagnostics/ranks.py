@@ -47,9 +47,11 @@ class Ranking:
         values, self._repeats = _runs(traces.ravel())
         self._ascending, self._order = _sort(values)
 
+    @functools.cached_property
     def scores(self) -> np.ndarray:
         return self._scores_of(self._ascending, self._order)
 
+    @functools.cached_property
     def folded_scores(self) -> np.ndarray:
         return self._scores_of(*_fold(self._ascending, self._order, self._median()))
 
@@ -76,7 +78,9 @@ def _sort(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     index_bits = (1 << len(values).bit_length()) - 1
     order &= ~index_bits
     order |= np.arange(len(values))
-    keys.sort()
+    order.sort()  # as integers, which a processor set to flush subnormals leaves intact
+    negative = order[: order.searchsorted(0)]
+    negative[:] = negative[::-1]
     order &= index_bits
     ascending = values.take(order)
     if (ascending[1:] < ascending[:-1]).any():

@@ -21,8 +21,9 @@ def test_equals_emcee(autoregression, rng, draws, time):
     np.testing.assert_allclose(autocorrelation_function(series), expected, atol=1e-12)
 
 
-def test_recovers_a_known_time(autoregression, rng):
-    positions = autoregression(rng, (10_000, 32, 1), 10)
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_recovers_a_known_time(autoregression, rng, unit):
+    positions = unit * autoregression(rng, (10_000, 32, 1), 10)
     assert autocorrelation_time(positions) == pytest.approx(10, rel=0.1)
 
 

@@ -81,7 +81,7 @@ def test_units_do_not_matter(autoregression, rng, coupled):
     positions = autoregression(rng, (400, 8, 2), 6)
     for label, (statistic, _, _) in STATISTICS.items():
         expected = statistic(positions, coupled=coupled)
-        for scale, shift in ((1e-22, 0), (1e30, 0), (1e-3, 1e6)):
+        for scale, shift in ((1e-200, 0), (1e200, 0), (1e-3, 1e6)):
             unit = scale if label.startswith("mcse") else 1
             actual = statistic(scale * positions + shift, coupled=coupled)
             np.testing.assert_allclose(actual, unit * expected, rtol=1e-4, err_msg=label)
@@ -115,8 +115,10 @@ def test_bad_input_names_the_mend():
 def test_memory_does_not_grow_with_the_number_of_parameters(rng):
     positions = rng.standard_normal((2000, 16, 40))
     diagnostics.check_convergence(positions[:50], coupled=True)
-    tracemalloc.start()
-    diagnostics.check_convergence(positions, coupled=True)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 10 * positions[..., 0].nbytes
+    peaks = []
+    for dim in 4, 40:
+        tracemalloc.start()
+        diagnostics.check_convergence(positions[..., :dim], coupled=True)
+        peaks.append(tracemalloc.get_traced_memory()[1] / positions[..., 0].nbytes)
+        tracemalloc.stop()
+    assert peaks[1] < peaks[0] + 1 < 14
