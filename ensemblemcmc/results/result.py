@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +12,14 @@ from ensemblemcmc.checks import whole_number
 from ensemblemcmc.diagnostics.convergence import Verdict, check_convergence, check_ess
 from ensemblemcmc.diagnostics.inputs import as_per_draw, as_positions, parameter_names
 from ensemblemcmc.diagnostics.wording import counted, listing
+from ensemblemcmc.results import export
+from ensemblemcmc.results.plots import corner, trace
+from ensemblemcmc.results.plots.axes import mark_unconverged
 from ensemblemcmc.results.summary import DEFAULT_QUANTILES, Summary, index_of, summarize, wrapped
 from ensemblemcmc.storage.records import RecordFile
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _RECORD_KIND = "result"
 _RECORD_VERSION = 1
@@ -59,8 +65,8 @@ class Result:
         self.evaluations = whole_number("evaluations", evaluations)
         self.names = parameter_names(names, self.positions.shape[2])
         self.required_ess = required_ess
-        self.notes = _sentences(notes)
-        self.objections = _sentences(objections)
+        self.notes = _strings(notes)
+        self.objections = _strings(objections)
         self.statistics = {
             name: _read_only(as_per_draw(values, self.positions, name, scalar=False))
             for name, values in (statistics or {}).items()
@@ -106,7 +112,53 @@ class Result:
 
     def summary(self, quantiles: Iterable[float] = DEFAULT_QUANTILES) -> Summary:
         """Each parameter's estimates, their Monte Carlo errors and its diagnostics."""
-        return summarize(self.positions, self.coupled, self.names, quantiles, self._remarks())
+        return summarize(
+            self.positions, self.coupled, self.names, self.verdict, quantiles, self._remarks()
+        )
+
+    def plot_corner(
+        self,
+        names: Iterable[str] | None = None,
+        truths: Mapping[str, float] | Iterable[float | None] | None = None,
+        **options: Any,
+    ) -> "Figure":
+        """The 1-D and 2-D marginals of up to 32 parameters: all, or those in `names`.
+
+        Titles give the median and the central 68%; contours hold 68% and 95% of the draws shown.
+        `truths` are by name, or one for each parameter shown. `options` go to `corner.corner`.
+        """
+        chosen = self._choose(names, corner.MOST_PARAMETERS)
+        samples = np.column_stack([self[name] for name in chosen])
+        figure = corner.plot_corner(samples, chosen, self._truths(truths, chosen), options)
+        return figure if self.converged else mark_unconverged(figure)
+
+    def plot_trace(self, names: Iterable[str] | None = None) -> "Figure":
+        """The course of the log density and of up to 100 parameters: all, or those in `names`."""
+        chosen = self._choose(names, trace.MOST_PARAMETERS)
+        rows = [(name, self.positions[:, :, index_of(name, self.names)]) for name in chosen]
+        rows.append(("log density", self.logdensities))
+        divergent_draws = np.unique(np.nonzero(self.statistics.get("diverging", []))[0])
+        figure = trace.plot_trace(rows, self._noun, self.verdict.stuck.indices, divergent_draws)
+        return figure if self.converged else mark_unconverged(figure)
+
+    def to_arviz(self) -> Any:
+        """A copy as ArviZ's `InferenceData` (0.x) or `DataTree` (1.x), with a chain a walker.
+
+        ArviZ takes chains to be independent: for coupled walkers, rely on `summary` instead of
+        its R-hat, effective sample sizes and errors.
+        """
+        groups = {
+            "posterior": dict(zip(self.names, np.moveaxis(self.positions, 2, 0), strict=True)),
+            "sample_stats": {"lp": self.logdensities, **self.statistics},
+        }
+        attributes = {  # netCDF has no booleans
+            "inference_library": "ensemblemcmc",
+            "coupled": int(self.coupled),
+            "converged": int(self.converged),
+            "evaluations": self.evaluations,
+            "remarks": "\n".join(self._remarks()),
+        }
+        return export.to_arviz(groups, attributes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an HDF5 file. It replaces an earlier result, but never a file of another kind."""
@@ -140,6 +192,30 @@ class Result:
             lines += [f"- {reason}" for reason in self.reasons]
         return lines + [f"Note: {note}" for note in self.notes]
 
+    def _choose(self, names: Iterable[str] | None, limit: int) -> tuple[str, ...]:
+        chosen = self.names if names is None else _strings(names)
+        if not len(self.positions):
+            raise ValueError("There are no draws to plot: the run stopped before it kept any.")
+        if not 1 <= len(chosen) <= limit:
+            raise ValueError(
+                f"This plot shows 1 to {limit} parameters, not {len(chosen)}. "
+                "Choose them with names=[...]."
+            )
+        return chosen
+
+    def _truths(
+        self, truths: Mapping[str, float] | Iterable[float | None] | None, chosen: tuple[str, ...]
+    ) -> list[float | None]:
+        if truths is None or isinstance(truths, Mapping):
+            by_index = {index_of(name, self.names): value for name, value in (truths or {}).items()}
+            return [by_index.get(index_of(name, self.names)) for name in chosen]
+        if len(values := list(truths)) != len(chosen):
+            raise ValueError(
+                f"truths has {len(values)} entries, but {len(chosen)} parameters are shown. "
+                "Give one for each, or a dict by name."
+            )
+        return values
+
     def _arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _ARGUMENTS}
 
@@ -164,5 +240,5 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def _sentences(text: Iterable[str]) -> tuple[str, ...]:
+def _strings(text: Iterable[str]) -> tuple[str, ...]:
     return (text,) if isinstance(text, str) else tuple(map(str, text))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ensemblemcmc.diagnostics.convergence import Verdict
 from ensemblemcmc.diagnostics.estimates import check_probability
 from ensemblemcmc.diagnostics.marginal import Marginal, marginals
 from ensemblemcmc.diagnostics.wording import listing
@@ -80,10 +81,11 @@ def summarize(
     positions: np.ndarray,
     coupled: bool,
     names: tuple[str, ...],
+    verdict: Verdict,
     quantiles: Iterable[float],
     remarks: Iterable[str],
 ) -> Summary:
-    probabilities = np.array(list(quantiles) if np.iterable(quantiles) else [quantiles]).tolist()
+    probabilities = [float(probability) for probability in quantiles]
     for probability in probabilities:
         check_probability(probability)
     rows = [_measure(marginal, probabilities) for marginal in marginals(positions, coupled)]
@@ -94,9 +96,9 @@ def summarize(
         sd=next(columns),
         mcse_mean=next(columns),
         mcse_sd=next(columns),
-        ess_bulk=next(columns),
-        ess_tail=next(columns),
-        rhat=next(columns),
+        ess_bulk=verdict.ess_bulk.copy(),
+        ess_tail=verdict.ess_tail.copy(),
+        rhat=verdict.rhat.copy(),
         quantiles={probability: next(columns) for probability in probabilities},
         mcse_quantiles={probability: next(columns) for probability in probabilities},
         remarks=tuple(remarks),
@@ -120,9 +122,6 @@ def _measure(marginal: Marginal, probabilities: Sequence[float]) -> list[float]:
         marginal.sd(),
         marginal.mcse_mean(),
         marginal.mcse_sd(),
-        marginal.ess_bulk(),
-        marginal.ess_tail(),
-        marginal.rhat(),
         *map(marginal.quantile, probabilities),
         *map(marginal.mcse_quantile, probabilities),
     ]
