@@ -9,6 +9,7 @@ from ensemblemcmc.storage.errors import (
     StorageError,
 )
 from ensemblemcmc.storage.file import SafeFile
+from ensemblemcmc.storage.interrupts import deferring_signals
 from ensemblemcmc.storage.records import RecordFile
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "Rows",
     "SafeFile",
     "StorageError",
+    "deferring_signals",
 ]

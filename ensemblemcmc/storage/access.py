@@ -214,16 +214,17 @@ class Writer:
 
 def _claim(path: str) -> Handle:
     while True:
-        log = Handle(path + journal.SUFFIX, _SIDE_FILE_FLAGS)
-        if not log.lock(exclusive=True, patience=BRIEF_PATIENCE):
-            log.close()
-            raise FileInUseError(
-                f"{path} is being written by another run, in this process or another. "
-                "Let it finish, or give each run its own file."
-            )
-        if log.is_at(log.path):
-            return log
-        log.close()  # Its last owner removed it while we waited.
+        with ExitStack() as stack:
+            log = stack.enter_context(closing(Handle(path + journal.SUFFIX, _SIDE_FILE_FLAGS)))
+            if not log.lock(exclusive=True, patience=BRIEF_PATIENCE):
+                raise FileInUseError(
+                    f"{path} is being written by another run, in this process or another. "
+                    "Let it finish, or give each run its own file."
+                )
+            # Its last owner may have removed it while we waited.
+            if log.is_at(log.path):
+                stack.pop_all()
+                return log
 
 
 def _share(data: Handle, patience: float) -> None:

@@ -23,6 +23,7 @@ from ensemblemcmc.storage.errors import (
 )
 from ensemblemcmc.storage.file import SafeFile
 from ensemblemcmc.storage.hdf import create_growing, member, read_slice, set_attribute, write_rows
+from ensemblemcmc.storage.interrupts import deferring_signals
 from ensemblemcmc.storage.records import KIND_ATTRIBUTE
 
 if TYPE_CHECKING:
@@ -216,6 +217,7 @@ class ChainStore:
         self.file = SafeFile(path)
         self.name = name
 
+    @deferring_signals()
     def exists(self) -> bool:
         """Whether the run was started. A locked or damaged file raises; it is never False."""
         if not self.file.exists():
@@ -223,6 +225,7 @@ class ChainStore:
         with self.file.read() as file, reporting_damage(self.file.path):
             return has_run(file, self.name)
 
+    @deferring_signals()
     def reset(self, nwalkers: int, ndim: int, **layout: Any) -> None:
         """Start an empty run. `layout` is dtype, compression and compression_opts."""
         # A compressed chunk moves each time that a commit adds to it.
@@ -235,6 +238,7 @@ class ChainStore:
         ):
             create_run(file, self.name, nwalkers, ndim, **layout)
 
+    @deferring_signals()
     def append(
         self,
         rows: Rows,
@@ -246,14 +250,17 @@ class ChainStore:
         with self.file.write() as file, reporting_damage(self.file.path):
             append_rows(open_run(file, self.name), rows, accepted, random_state, extra)
 
+    @deferring_signals()
     def info(self) -> ChainInfo:
         with self.reading() as group:
             return read_info(group)
 
+    @deferring_signals()
     def read(self, name: str, rows: slice = slice(None)) -> np.ndarray | None:
         with self.reading() as group:
             return read_rows(group, name, rows)
 
+    @deferring_signals()
     def last(self) -> tuple[Rows, ChainInfo]:
         """The last step and the state that goes with it."""
         with self.reading() as group:

@@ -5,7 +5,6 @@ import fcntl
 import os
 import stat
 import time
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -19,9 +18,10 @@ _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, err
 
 
 class Handle:
-    """An open file or directory. A forked child does not inherit it, nor therefore its lock."""
+    """An open file or directory. A forked child does not inherit it, nor therefore its lock.
 
-    descriptor = -1
+    It has no finaliser, since Python discards a KeyboardInterrupt that lands in one.
+    """
 
     def __init__(self, path: str, flags: int) -> None:
         self.path = path
@@ -99,11 +99,10 @@ class Handle:
             return True
 
     def close(self) -> None:
+        _handles.discard(self)
         descriptor, self.descriptor = self.descriptor, -1
         if descriptor >= 0:
             os.close(descriptor)
-
-    __del__ = close
 
 
 def open_directory_of(path: str) -> Handle:
@@ -131,5 +130,5 @@ def _close_inherited_handles() -> None:
         handle.close()
 
 
-_handles: weakref.WeakSet[Handle] = weakref.WeakSet()
+_handles: set[Handle] = set()
 os.register_at_fork(after_in_child=_close_inherited_handles)

@@ -26,7 +26,7 @@ def deferring_signals() -> Iterator[None]:
     """Postpone to the end of the block the handlers of signals that land in storage or h5py.
 
     A signal that lands in the caller's own code is handled at once, so a long block stays
-    interruptible.
+    interruptible. As a decorator, it also covers the release of the function's h5py objects.
     """
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -48,12 +48,15 @@ def deferring_signals() -> Iterator[None]:
             signal.signal(number, defer)
         yield
     finally:
-        active = False
-        # A generator that holds the block may be closed by another thread.
-        if threading.current_thread() is threading.main_thread():
-            for number, original in handlers.items():
-                if signal.getsignal(number) is defer:
-                    signal.signal(number, original)
+        try:
+            # A generator that holds the block may be closed by another thread.
+            if threading.current_thread() is threading.main_thread():
+                # SIGINT comes last, so that Ctrl-C cannot cut the restoring short.
+                for number, original in reversed(handlers.items()):
+                    if signal.getsignal(number) is defer:
+                        signal.signal(number, original)
+        finally:
+            active = False
         for number in dict.fromkeys(pending):
             # Given a frame of ours, an enclosing block postpones the signal again.
             handlers[number](number, inspect.currentframe())

@@ -11,6 +11,7 @@ from ensemblemcmc.storage import values
 from ensemblemcmc.storage.errors import FormatError, check_version, damaged, reporting_damage
 from ensemblemcmc.storage.file import SafeFile
 from ensemblemcmc.storage.hdf import create_growing, member, set_attribute, write_rows
+from ensemblemcmc.storage.interrupts import deferring_signals
 
 if TYPE_CHECKING:
     import h5py
@@ -36,6 +37,7 @@ class RecordFile:
         self.kind = kind
         self.version = version
 
+    @deferring_signals()
     def save(self, record: Mapping[str, Any], rows: Mapping[str, np.ndarray] | None = None) -> None:
         """Replace the whole file. `rows` are the first rows of the growing arrays."""
         with self.file.claim():
@@ -44,6 +46,7 @@ class RecordFile:
             with self.file.write(replace=True, reuse_space=True, libver=_HDF5_FORMAT) as file:
                 self._write(file, record, rows or {})
 
+    @deferring_signals()
     def append(self, record: Mapping[str, Any], rows: Mapping[str, np.ndarray]) -> None:
         """In one commit, replace the record and add `rows` to the growing arrays of their names.
 
@@ -57,11 +60,13 @@ class RecordFile:
                 self._check(file)
                 self._write(file, record, rows)
 
+    @deferring_signals()
     def load(self) -> dict[str, Any]:
         with self.file.read() as file, reporting_damage(self.file.path):
             self._check(file)
             return _read_record(file)
 
+    @deferring_signals()
     def load_with_rows(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The record and the growing arrays, from one commit."""
         with self.file.read() as file, reporting_damage(self.file.path):
@@ -69,6 +74,7 @@ class RecordFile:
             rows = member(file, "rows")
             return _read_record(file), {name: _read_checked(rows, name) for name in rows}
 
+    @deferring_signals()
     def stored_version(self) -> int:
         """The version that the file was written with, which may be older than `version`."""
         with self.file.read() as file, reporting_damage(self.file.path):

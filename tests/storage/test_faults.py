@@ -2,8 +2,10 @@
 
 import errno
 import functools
+import gc
 import itertools
 import os
+import re
 import shutil
 import signal
 import stat
@@ -250,11 +252,35 @@ def test_ctrl_c_at_function_calls_throughout_a_commit(tmp_path):
         finally:
             sys.settrace(tracer)
         assert interrupted == (next(calls) > point)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if not interrupted:
             break
         assert os.listdir(directory) == ["run.h5"]
         assert job.count(directory) in (1, 2)
     assert point > 500
+
+
+@jobs
+def test_no_finaliser_can_swallow_ctrl_c(job, tmp_path):
+    exposed = set()
+
+    def watch(frame, event, argument):
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            exposed.add(frame.f_globals.get("__name__", ""))
+
+    store, tracer = job.open(tmp_path), sys.gettrace()
+    reads = [store.info, store.last] if isinstance(job, Chain) else [store.load]
+    gc.collect()
+    sys.settrace(watch)
+    try:
+        for index in range(job.commits):
+            job.commit(store, index)
+        for read in reads:
+            read()
+    finally:
+        sys.settrace(tracer)
+    modules = {module for module in exposed if re.search("weakref|h5py|ensemblemcmc", module)}
+    assert modules == {"ensemblemcmc.storage.interrupts"}
 
 
 @pytest.mark.parametrize("change", ["deleted", "replaced", "restored", "continued", "extended"])

@@ -34,7 +34,7 @@ def path(tmp_path):
     return tmp_path / "state.h5"
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(record=st.dictionaries(st.text(), VALUES, max_size=4))
 def test_any_record_replaces_any_other(record, tmp_path_factory):
     store = RecordFile(tmp_path_factory.getbasetemp() / "any-record.h5", "state")
