@@ -258,9 +258,10 @@ class EnsembleState:
 
     def __repr__(self) -> str:
         positions = self._driver.walkers.positions
+        status = ", running" if self._running.locked() else ", failed" if self._failed else ""
         return (
             f"<EnsembleState: {len(positions)} walkers, {positions.shape[1]} dimensions, "
-            f"{positions.dtype}, {self.sweep_count} sweeps{', failed' if self._failed else ''}>"
+            f"{positions.dtype}, {self.sweep_count} sweeps{status}>"
         )
 
 

@@ -45,10 +45,13 @@ def require_full_rank(positions: np.ndarray) -> None:
             f"the positions have rank below {dim}: all walkers have the same value of coordinate "
             f"{np.argmin(spreads)} in {positions.dtype}. {mend}"
         )
-    # The rounding of the input does not grow with the number of walkers; that of the SVD does.
-    rounding = max(dim, min(walkers, 64)) * float(np.finfo(positions.dtype).eps)
-    tolerance = max(rounding, walkers * float(np.finfo(np.float64).eps))
-    rank = np.linalg.matrix_rank(offsets / spreads, rtol=tolerance)
+    # A direction must stand out from the error of the SVD, and from the rounding of the input,
+    # which alone gives some thickness to a flat ensemble far from the origin.
+    rounding = float(np.finfo(positions.dtype).eps) * (walkers**0.5 + dim**0.5)
+    rank = min(
+        np.linalg.matrix_rank(offsets / spreads),
+        np.linalg.matrix_rank(offsets - offsets.mean(axis=0), tol=rounding),
+    )
     if rank < dim:
         raise ValueError(
             f"the positions have rank {rank}, so they span only {rank} of {dim} dimensions. {mend}"

@@ -119,5 +119,5 @@ def require_above(name: str, value: float, floor: float, dtype: Any = np.float64
     with np.errstate(over="ignore"):
         rounded = np.dtype(dtype).type(value)
     if not floor < rounded < np.inf:
-        rounding = "" if rounded == value else f", which is {rounded} in {np.dtype(dtype)}"
+        rounding = "" if float(rounded) == value else f", which is {rounded} in {np.dtype(dtype)}"
         raise ValueError(f"{name} must be finite and above {floor}, got {value}{rounding}")

@@ -1,0 +1,58 @@
+from typing import NamedTuple
+
+import numba
+import numpy as np
+import pytest
+
+from tests.support.ensembles import assert_same, normal, start
+
+
+class Data(NamedTuple):
+    centre: np.ndarray
+
+
+@numba.njit
+def shifted(x, centre):
+    return normal(x - centre)
+
+
+@numba.njit
+def first_of(x, centres):
+    return normal(x - centres[0])
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "is_compiled"),
+    [
+        (shifted, 0, True),
+        (shifted, np.zeros(6)[::2], True),
+        (first_of, Data(np.zeros(3)), True),
+        (first_of, numba.typed.List([0.0]), True),
+        (first_of, [0.0], False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::numba.NumbaPendingDeprecationWarning")
+def test_arguments_of_each_kind(function, argument, is_compiled):
+    state = start(function, args=(argument,))
+    assert_same(state.sample(10), start().sample(10))
+    assert state.compilation.startswith("compiled") == is_compiled
+
+
+def test_a_function_with_a_signature_and_one_with_a_default():
+    typed = numba.njit("f8(f8[:])")(normal.py_func)
+    defaulted = numba.njit(lambda x, centre=0.0: shifted(x, centre))
+    for function in typed, defaulted:
+        assert_same(start(function).sample(10), start().sample(10))
+
+
+def test_edits_to_an_argument_are_seen():
+    centre = np.zeros(3)
+    state = start(shifted, args=(centre,)).step()
+    centre += 1
+    seen = state.step().snapshot()
+    assert seen.candidate_logdensities.tolist() == [normal(x - 1) for x in seen.candidates]
+
+
+def test_a_compiled_function_that_returns_an_array_is_explained():
+    with pytest.raises(TypeError, match="one real number"):
+        start(numba.njit(lambda x: -x * x))
