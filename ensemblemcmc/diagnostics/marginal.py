@@ -45,7 +45,8 @@ class Marginal:
         self.varies = self.is_usable and lowest < highest
         # Dividing by a power of two is exact, and keeps fourth powers within range on any scale.
         self._unit = math.ldexp(0.5, max(math.frexp(max(-lowest, highest))[1], -1000))
-        traces *= 1 / self._unit
+        if self._is_finite:
+            traces *= 1 / self._unit
 
     @cached_property
     def _ranking(self) -> Ranking:

@@ -14,6 +14,7 @@ _FEWEST_STILL_DRAWS = 50  # before an ensemble that mostly stands still is repor
 _NEGLIGIBLE_WALKERS = 0.01  # a region is negligible if fewer than this many belong in it
 _LEVEL_MARGIN = 3.0  # in standard deviations of the log density
 _SAMPLED_DRAWS = 1000
+_LARGEST_LEVEL = 1e150  # users write -1e300 for "impossible", whose square overflows
 
 
 class StuckWalkerWarning(RuntimeWarning):
@@ -88,20 +89,21 @@ def _frozen(positions: np.ndarray) -> list[int]:
     return still if still and _typical_moves(positions) >= _FEWEST_MOVES else []
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a volume may be zero or infinite
 def _stranded(positions: np.ndarray, logdensities: np.ndarray) -> list[int]:
     outside = np.flatnonzero(~np.isfinite(logdensities[-1])).tolist()
     inside = np.flatnonzero(np.isfinite(logdensities).all(axis=0))
     if len(inside) < 2:
         return outside
-    shortfalls, leaders = _shortfalls(logdensities[:, inside], dim=positions.shape[2])
+    levels = logdensities[:, inside].clip(-_LARGEST_LEVEL, _LARGEST_LEVEL)
+    shortfalls, leaders = _shortfalls(levels, dim=positions.shape[2])
     suspects = np.flatnonzero(shortfalls > 0)
     if not len(suspects) or _typical_moves(positions) < _FEWEST_MOVES:
         return outside
     usual = np.median([_log_volumes(positions[:, walker]) for walker in inside[leaders]], axis=0)
     for walker, shortfall in zip(inside[suspects].tolist(), shortfalls[suspects], strict=True):
-        with np.errstate(invalid="ignore"):  # NaN where neither covers any volume
-            if not (_log_volumes(positions[:, walker]) - usual >= shortfall).any():
-                outside.append(walker)
+        if not (_log_volumes(positions[:, walker]) - usual >= shortfall).any():
+            outside.append(walker)
     return outside
 
 

@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from ensemblemcmc.diagnostics import check_convergence, rhat
 
@@ -106,3 +109,20 @@ def test_a_tiny_run_asks_for_more(rng, draws, coupled):
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         check_convergence(np.zeros((30, 4, 2)), coupled=True, **options)
+
+
+@both_kinds
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    arrays(
+        np.float64,
+        st.tuples(st.integers(0, 70), st.integers(1, 7), st.just(3)),
+        elements=st.floats(-3, 3) | st.floats(),
+    )
+)
+def test_any_draws_get_a_verdict(coupled, draws):
+    verdict = check_convergence(draws[..., 1:], draws[..., 0], coupled=coupled, ess=2000)
+    assert not verdict.converged
+    assert verdict.reasons
+    assert verdict.more_draws > 0

@@ -69,11 +69,12 @@ def test_an_ensemble_that_stands_still_is_frozen_unless_the_run_is_short(rng):
     assert not stuck_walkers(positions[:0], np.empty((0, 8)))
 
 
-def test_a_walker_outside_the_support_is_stranded_but_one_that_came_back_is_not(rng):
+@pytest.mark.parametrize("impossible", [-np.inf, -1e30, np.finfo(float).min])
+def test_a_walker_outside_the_support_is_stranded_but_one_that_came_back_is_not(rng, impossible):
     positions = rng.standard_normal((400, 8, 2))
     logdensities = gaussian(positions)
-    logdensities[:, 2] = -np.inf
-    logdensities[:300, 3] = -np.inf
+    logdensities[:, 2] = impossible
+    logdensities[:300, 3] = impossible
     logdensities[:390, 4] -= 1000
     assert stuck_walkers(positions, logdensities).indices == [2]
 
