@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ensemblemcmc.compiling.jit import jit
+from ensemblemcmc.diagnostics.sums import inner, sum_of_squares
 
 _PROBED_LAG = 4
 _MOST_DIRECT_LAGS = 48  # beyond this the Fourier transform is quicker
@@ -43,7 +44,7 @@ def _survey(rows: np.ndarray) -> tuple[int, float]:
     """Roughly, the lag by which correlation has died out and the share of draws that change."""
     draws = rows.ravel()
     probe = draws[:_VALUES_PER_TRANSFORM]
-    correlation = probe[_PROBED_LAG:] @ probe[:-_PROBED_LAG] / (probe @ probe or 1.0)
+    correlation = inner(probe[_PROBED_LAG:], probe[:-_PROBED_LAG]) / (sum_of_squares(probe) or 1.0)
     remaining = min(max(correlation, 0.1), 0.999)
     lags = _UNROLL * math.ceil(8 * _PROBED_LAG / -math.log(remaining) / _UNROLL)
     return lags, np.count_nonzero(draws[1:] != draws[:-1]) / len(draws)

@@ -11,6 +11,7 @@ from ensemblemcmc.diagnostics.inputs import read_traces
 from ensemblemcmc.diagnostics.mixing import EffectiveSize, effective_size, halves, split_rhat
 from ensemblemcmc.diagnostics.quantiles import OrderStatistics
 from ensemblemcmc.diagnostics.ranks import NormalScores, Ranking
+from ensemblemcmc.diagnostics.sums import sum_of_squares
 
 FEWEST_DRAWS = 4
 _TAILS = (0.05, 0.95)
@@ -149,4 +150,4 @@ def marginals(positions: np.ndarray, coupled: bool) -> Iterator[Marginal]:
 
 
 def _mean_square(values: np.ndarray, ddof: int = 0) -> float:
-    return float(np.vdot(values, values)) / (values.size - ddof)
+    return sum_of_squares(values) / (values.size - ddof)

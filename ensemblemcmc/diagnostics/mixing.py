@@ -10,6 +10,7 @@ import numpy as np
 
 from ensemblemcmc.compiling.jit import jit
 from ensemblemcmc.diagnostics.lags import growing_lag_products
+from ensemblemcmc.diagnostics.sums import sum_of_squares
 
 _WALKER_GROUPS = 4
 # Coupling is discounted below the first of these normal deviates and counted in full above the
@@ -99,7 +100,7 @@ def _coupled_size(traces: np.ndarray) -> EffectiveSize:
     if _is_constant(average):
         return EffectiveSize(size, size)
     shared = _centred_window(average)
-    variance_ratio = np.vdot(average, average) * walkers / np.vdot(traces, traces)
+    variance_ratio = sum_of_squares(average) * walkers / sum_of_squares(traces)
     inflation = max(1.0, size * variance_ratio * shared.time / draws)
     weight = _coupling_weight(inflation, freedom=draws / (2 * shared.lags + 1))
     return EffectiveSize(size / inflation**weight, size / inflation)
@@ -126,8 +127,7 @@ def _size_from_time(size: int, time: float) -> float:
 
 
 def _variance(values: np.ndarray) -> float:
-    deviations = values - values.sum() / len(values)
-    return deviations @ deviations / (len(values) - 1)
+    return sum_of_squares(values - values.sum() / len(values)) / (len(values) - 1)
 
 
 @jit
@@ -140,7 +140,7 @@ def _is_constant(rows: np.ndarray) -> bool:
 
 def _squared_deviations(rows: np.ndarray, means: np.ndarray) -> np.ndarray:
     """Of normal scores, whose means are small enough for the one-pass formula."""
-    return np.maximum(np.vecdot(rows, rows) - rows.shape[1] * means**2, 0.0)
+    return np.maximum(np.einsum("ij,ij->i", rows, rows) - rows.shape[1] * means**2, 0.0)
 
 
 @jit

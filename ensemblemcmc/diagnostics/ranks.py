@@ -33,7 +33,7 @@ class NormalScores:
         slope = step * math.sqrt(2 * math.pi) * np.exp(z * z / 2)
         taylor = np.column_stack([z, slope, z * slope**2 / 2, (1 + 2 * z * z) * slope**3 / 6])
         powers = np.arange(float(_SCORES_PER_ANCHOR)) ** np.arange(4)[:, None]
-        return np.concatenate([tail, (taylor @ powers).ravel()])[: self._size]
+        return np.concatenate([tail, np.einsum("ij,jk->ik", taylor, powers).ravel()])[: self._size]
 
 
 class Ranking:

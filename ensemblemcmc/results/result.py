@@ -15,7 +15,7 @@ from ensemblemcmc.diagnostics.wording import counted, listing
 from ensemblemcmc.results import export
 from ensemblemcmc.results.plots import corner, trace
 from ensemblemcmc.results.plots.axes import mark_unconverged
-from ensemblemcmc.results.summary import DEFAULT_QUANTILES, Summary, index_of, summarize, wrapped
+from ensemblemcmc.results.summary import DEFAULT_QUANTILES, Summary, index_of, wrapped
 from ensemblemcmc.storage.records import RecordFile
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class Result:
 
     def summary(self, quantiles: Iterable[float] = DEFAULT_QUANTILES) -> Summary:
         """Each parameter's estimates, their Monte Carlo errors and its diagnostics."""
-        return summarize(
+        return Summary(
             self.positions, self.coupled, self.names, self.verdict, quantiles, self._remarks()
         )
 

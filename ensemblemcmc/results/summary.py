@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,21 +16,40 @@ DEFAULT_QUANTILES = (0.05, 0.5, 0.95)
 _TEXT_WIDTH = 100
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Summary:
-    """Prints as a table, followed by the verdict. Each array has one entry for each parameter."""
+    """Prints as a table, followed by the verdict. Each array has one entry for each parameter.
 
-    names: tuple[str, ...]
-    mean: np.ndarray
-    sd: np.ndarray
-    mcse_mean: np.ndarray
-    mcse_sd: np.ndarray
-    ess_bulk: np.ndarray
-    ess_tail: np.ndarray
-    rhat: np.ndarray
-    quantiles: dict[float, np.ndarray]  # by probability
-    mcse_quantiles: dict[float, np.ndarray]
-    remarks: tuple[str, ...]
+    The arrays are `mean`, `sd`, `mcse_mean`, `mcse_sd`, `ess_bulk`, `ess_tail` and `rhat`.
+    `quantiles` and `mcse_quantiles` hold one for each probability.
+    """
+
+    def __init__(
+        self,
+        positions: np.ndarray,
+        coupled: bool,
+        names: tuple[str, ...],
+        verdict: Verdict,
+        quantiles: Iterable[float],
+        remarks: Iterable[str],
+    ) -> None:
+        probabilities = [float(probability) for probability in quantiles]
+        for probability in probabilities:
+            check_probability(probability)
+        self._positions, self._coupled = positions, coupled
+        self.names, self.remarks = names, tuple(remarks)
+        self.ess_bulk, self.ess_tail = verdict.ess_bulk.copy(), verdict.ess_tail.copy()
+        self.rhat = verdict.rhat.copy()
+        rows = [_estimates(marginal, probabilities) for marginal in marginals(positions, coupled)]
+        self.mean, self.sd, self.mcse_mean, self.mcse_sd, *values = np.transpose(rows)
+        self.quantiles = dict(zip(probabilities, values, strict=True))
+
+    @cached_property
+    def mcse_quantiles(self) -> dict[float, np.ndarray]:
+        rows = [
+            list(map(marginal.mcse_quantile, self.quantiles))
+            for marginal in marginals(self._positions, self._coupled)
+        ]
+        return dict(zip(self.quantiles, np.transpose(rows), strict=True))
 
     def columns(self) -> dict[str, np.ndarray]:
         """Every number by its heading, as in `pandas.DataFrame(s.columns(), index=s.names)`."""
@@ -77,34 +96,6 @@ class Summary:
         ]
 
 
-def summarize(
-    positions: np.ndarray,
-    coupled: bool,
-    names: tuple[str, ...],
-    verdict: Verdict,
-    quantiles: Iterable[float],
-    remarks: Iterable[str],
-) -> Summary:
-    probabilities = [float(probability) for probability in quantiles]
-    for probability in probabilities:
-        check_probability(probability)
-    rows = [_measure(marginal, probabilities) for marginal in marginals(positions, coupled)]
-    columns = iter(np.array(rows).T)
-    return Summary(
-        names,
-        mean=next(columns),
-        sd=next(columns),
-        mcse_mean=next(columns),
-        mcse_sd=next(columns),
-        ess_bulk=verdict.ess_bulk.copy(),
-        ess_tail=verdict.ess_tail.copy(),
-        rhat=verdict.rhat.copy(),
-        quantiles={probability: next(columns) for probability in probabilities},
-        mcse_quantiles={probability: next(columns) for probability in probabilities},
-        remarks=tuple(remarks),
-    )
-
-
 def index_of(name: str, names: Sequence[str]) -> int:
     if name not in names:
         known = listing(map(repr, names), limit=20)
@@ -116,15 +107,9 @@ def wrapped(remarks: Iterable[str]) -> str:
     return "\n".join(textwrap.fill(line, _TEXT_WIDTH, subsequent_indent="  ") for line in remarks)
 
 
-def _measure(marginal: Marginal, probabilities: Sequence[float]) -> list[float]:
-    return [
-        marginal.mean(),
-        marginal.sd(),
-        marginal.mcse_mean(),
-        marginal.mcse_sd(),
-        *map(marginal.quantile, probabilities),
-        *map(marginal.mcse_quantile, probabilities),
-    ]
+def _estimates(marginal: Marginal, probabilities: Sequence[float]) -> list[float]:
+    moments = [marginal.mean(), marginal.sd(), marginal.mcse_mean(), marginal.mcse_sd()]
+    return [*moments, *map(marginal.quantile, probabilities)]
 
 
 def _percent(probability: float) -> str:

@@ -47,9 +47,9 @@ def with_rejections(rng, positions):
 def median_seconds(function):
     seconds = []
     while len(seconds) < 5 or sum(seconds) < 0.1:
-        start = time.process_time()
+        start = time.perf_counter()
         function()
-        seconds.append(time.process_time() - start)
+        seconds.append(time.perf_counter() - start)
     return statistics.median(seconds)
 
 
