@@ -129,7 +129,8 @@ class Result:
         """
         chosen = self._choose(names, corner.MOST_PARAMETERS)
         samples = np.column_stack([self[name] for name in chosen])
-        figure = corner.plot_corner(samples, chosen, self._truths(truths, chosen), options)
+        ess = np.median(np.nan_to_num(self.verdict.ess_bulk))
+        figure = corner.plot_corner(samples, chosen, self._truths(truths, chosen), ess, options)
         return figure if self.converged else mark_unconverged(figure)
 
     def plot_trace(self, names: Iterable[str] | None = None) -> "Figure":

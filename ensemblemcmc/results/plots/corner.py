@@ -26,6 +26,7 @@ def plot_corner(
     samples: np.ndarray,
     names: Sequence[str],
     truths: Sequence[float | None],
+    ess: float,
     options: Mapping[str, Any],
 ) -> "Figure":
     """`corner.corner` of samples with shape (count, dim). `options` override our defaults."""
@@ -38,10 +39,11 @@ def plot_corner(
         "truths": truths,
         "truth_color": "#e6820e",
         "range": list(map(_limits, samples.T, truths)),
-        "bins": int(np.clip(len(samples) ** (1 / 3), 15, 60)),
+        "bins": int(np.clip(2 * ess ** (1 / 3), 20, 60)),
         "color": DRAWS_COLOR,
         "levels": _CONTOUR_MASSES,
         "fill_contours": True,
+        "no_fill_contours": True,  # no white ground, which would cover an earlier result
         "plot_datapoints": False,
         "contour_kwargs": {"linewidths": 0.8},
         "hist_kwargs": {"density": True},  # so that runs of different lengths can be overlaid
