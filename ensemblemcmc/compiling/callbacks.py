@@ -27,9 +27,13 @@ class Callback:
     """Keeps a function and its data alive for as long as `handle` may be called."""
 
     def __init__(self, code: int, data: int, owner: object) -> None:
-        self._owner = owner
+        self._owned = [owner]
         self._addresses = np.array([code, data], np.intp)
         self.handle: int = self._addresses.ctypes.data
+
+    def keep_alive(self, *objects: object) -> None:
+        """For objects that the function knows only by address."""
+        self._owned += objects
 
     def __call__(self, first: int = 0, second: int = 0) -> int:
         return _call_from_python(self.handle, first, second)

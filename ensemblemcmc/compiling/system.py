@@ -10,7 +10,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from ensemblemcmc.compiling.jit import jitable
+from ensemblemcmc.compiling import interpreter as py
+from ensemblemcmc.compiling.jit import jitable, jitable_outlined
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 # Linux's CLOCK_MONOTONIC_COARSE takes a few nanoseconds, so it can be read after every target call.
@@ -41,18 +42,13 @@ def now_ns(_: Any) -> Any:
     return types.int64(), emit
 
 
-@intrinsic
-def _run_signal_handlers(_: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        python = context.get_python_api(builder)
-        gil = python.gil_ensure()
-        status = builder.call(_declare(builder, "PyErr_CheckSignals"), [])
-        python.gil_release(gil)
-        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
-            context.call_conv.return_exc(builder)
-        return context.get_dummy_value()
-
-    return types.none(), emit
+@jitable_outlined
+def _run_signal_handlers() -> None:
+    gil = py.take_gil()
+    failed = py.check_signals()
+    py.release_gil(gil)
+    if failed:
+        py.raise_pending()
 
 
 def new_alarm() -> np.ndarray:

@@ -105,6 +105,7 @@ class HostDriver:
 
     def roll_back(self) -> None:
         work, cursor = self._work, self._cursor
+        self._evaluator.take_failed_row()  # Ctrl-C leaves one, which no later error is about
         if cursor["in_sweep"]:
             for current, previous in zip(work.walkers, work.previous, strict=True):
                 current[work.sweep.moved] = previous[work.sweep.moved]

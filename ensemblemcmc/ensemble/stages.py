@@ -108,10 +108,9 @@ def submit(
 ) -> int:
     """Append the walker's candidate to the batch unless it is degenerate. Returns the length."""
     candidate, entry = transition.candidates[row], unsigned(length)
-    if not update.is_proper(candidate, log_hastings):
+    if not update.copy_if_proper(candidate, log_hastings, work.batch.positions[entry]):
         update.stay(work.walkers, transition, row)
         return length
-    update.copy(candidate, work.batch.positions[entry])
     work.batch.owners[entry] = row
     work.log_hastings[entry] = log_hastings
     return length + 1

@@ -104,6 +104,16 @@ def is_proper(candidate: np.ndarray, log_hastings: float) -> bool:
 
 
 @jitable
+def copy_if_proper(candidate: np.ndarray, log_hastings: float, out: np.ndarray) -> bool:
+    proper = is_finite(log_hastings)
+    for i in range(len(candidate)):
+        value = candidate[i]
+        out[i] = value
+        proper &= is_finite(value)
+    return proper
+
+
+@jitable
 def is_density(value: float) -> bool:
     """Anything but NaN and +inf."""
     return value < math.inf
@@ -125,8 +135,10 @@ def decide(
     """Record whether the walker's candidate, whose density is in `transition`, is accepted."""
     # Subtracting first keeps the Hastings term when the densities carry a large constant.
     log_ratio = (transition.logdensities[row] - walkers.logdensities[row]) + log_hastings
+    # Clipping at 0 instead would send `exp` down an unpredictable branch for that argument.
+    probability = min(math.exp(min(log_ratio, 1.0)), 1.0)
     # NaN, from two densities of -inf, fails the comparison.
-    transition.probabilities[row] = math.exp(min(log_ratio, 0.0)) if log_ratio > -math.inf else 0.0
+    transition.probabilities[row] = probability if log_ratio > -math.inf else 0.0
     accepted = np.float64(uniform) < transition.probabilities[row]
     transition.accepted[row] = accepted
     return accepted
