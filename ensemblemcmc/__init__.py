@@ -14,6 +14,7 @@ from ensemblemcmc.ensemble.records import Draws, Observation
 from ensemblemcmc.ensemble.state import EnsembleState
 from ensemblemcmc.ensemble.validation import validate_positions
 from ensemblemcmc.executors.base import SerialExecutor
+from ensemblemcmc.executors.pool import PoolExecutor
 from ensemblemcmc.executors.threaded import ThreadedExecutor
 from ensemblemcmc.results.result import Result
 from ensemblemcmc.rng.keys import substream
@@ -32,6 +33,7 @@ __all__ = [
     "Move",
     "MoveMixture",
     "Observation",
+    "PoolExecutor",
     "Result",
     "SerialExecutor",
     "StalledWarning",

@@ -1,8 +1,11 @@
 """One way to hand tasks to any kind of pool. No pool's library is imported."""
 
+import warnings
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from typing import Any
+
+_PATIENCE = 0.1  # seconds between two looks for dead workers
 
 
 class Channel:
@@ -28,17 +31,19 @@ class _Multiprocessing(Channel):
     """Its `map` would bundle the tasks, and wait for ever for one whose worker has died."""
 
     def map(self, function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
-        processes = set(self.pool._pool)
+        processes = [process for process in self.pool._pool if process.exitcode is None]
         pending = self.pool.map_async(function, tasks, chunksize=1)
+        pending.wait(_PATIENCE)
         while not pending.ready():
-            pending.wait(0.1)
-            processes.update(self.pool._pool)
             for process in processes:
-                if getattr(process, "exitcode", None):
+                # Code 0 is a worker's retirement if the pool has that, and else Fortran's STOP.
+                if process.exitcode or (process.exitcode == 0 and not self.pool._maxtasksperchild):
                     raise BrokenExecutor(
                         f"a worker of the pool died with exit code {process.exitcode}: it crashed, "
                         "or was killed for its memory. Start a new pool and resume the run"
                     )
+            processes = list({*processes, *self.pool._pool})
+            pending.wait(_PATIENCE)
         return pending.get()
 
 
@@ -48,15 +53,23 @@ class _Dask(Channel):
         return sum(self.pool.nthreads().values()) or None
 
     def map(self, function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
-        return self.pool.gather(self.pool.map(function, tasks, pure=False))
+        with warnings.catch_warnings():
+            # Its advice is to send the data once, which is what these tasks are doing.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            futures = self.pool.map(function, tasks, pure=False)
+        return self.pool.gather(futures)
 
 
-def channel_to(pool: Any) -> Channel:
+def require_pool(pool: Any) -> None:
     if not callable(getattr(pool, "map", None)) or isinstance(pool, type):
         raise TypeError(
             "pool must be an object with a map method, such as multiprocessing.Pool(), "
             f"not {pool!r}"
         )
+
+
+def channel_to(pool: Any) -> Channel:
+    require_pool(pool)
     if _is_a(pool, "multiprocessing.Pool", "multiprocess.Pool"):
         return _Multiprocessing(pool)
     return _Dask(pool) if _is_a(pool, "distributed.Client") else Channel(pool)

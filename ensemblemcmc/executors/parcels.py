@@ -4,6 +4,7 @@ import hashlib
 import io
 import pickle
 import sys
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
@@ -29,8 +30,15 @@ class Parcel:
         return pickle.loads(self.stream, buffers=[buffer.copy() for buffer in self.buffers])
 
 
-def pack(function: Any, by_name: bool, previous: Parcel | None = None) -> Parcel:
-    """`function` as it is now. If that is `previous`, no array is copied or hashed.
+_in_use = weakref.WeakValueDictionary[bytes, Parcel]()
+
+
+def keys_in_use() -> frozenset[bytes]:
+    return frozenset(_in_use.copy())
+
+
+def pack(function: Any, by_name: bool) -> Parcel:
+    """`function` as it is now. If an equal parcel is in use, no array is copied or hashed.
 
     What the user's script defines travels by value, with the globals that it reads. With `by_name`
     the worker looks it up instead. Either way stands in for the other where that cannot pickle.
@@ -46,13 +54,16 @@ def pack(function: Any, by_name: bool, previous: Parcel | None = None) -> Parcel
                 f"the function and its arguments cannot be sent to the pool's workers: {error}. "
                 "Create such objects inside the function, or use threads"
             ) from error
-    if previous and previous.stream == stream and previous.buffers == views:
-        return previous
+    for parcel in _in_use.copy().values():
+        if parcel.stream == stream and parcel.buffers == views:
+            return parcel
     digest = hashlib.sha256(stream)
     for view in views:
         digest.update(len(view).to_bytes(8))
         digest.update(view)
-    return Parcel(digest.digest(), stream, [bytearray(view) for view in views])
+    parcel = Parcel(digest.digest(), stream, [bytearray(view) for view in views])
+    _in_use[parcel.key] = parcel
+    return parcel
 
 
 def dump_reply(reply: Any) -> bytes:
@@ -71,7 +82,7 @@ def _pickle(pickler: Callable[..., Any], value: Any) -> tuple[bytes, list[memory
 class _ByValue(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is np.ndarray and not (value.flags.forc or value.dtype.hasobject):
-            # BLAS sums a strided vector in another order, and so rounds differently.
+            # NumPy and BLAS sum strided data in another order, and so round differently.
             return _with_gaps, (value.copy("K"), value.strides)
         return super().reducer_override(value)
 
@@ -94,14 +105,17 @@ class _Reply(cloudpickle.Pickler):
 
 
 def _with_gaps(values: np.ndarray, strides: tuple[int, ...]) -> np.ndarray:
-    """`values` with the directions of `strides`, and a gap between items if they had one."""
-    steps = [-1 if stride < 0 else 1 for stride in strides]
-    axes = [axis for axis in range(values.ndim) if values.shape[axis] > 1]
-    innermost = min(axes, key=lambda axis: abs(strides[axis]))
-    if abs(strides[innermost]) != values.itemsize:
-        steps[innermost] *= 2
-    shape = [length * abs(step) for length, step in zip(values.shape, steps, strict=True)]
-    view = np.empty_like(values, shape=shape)[tuple(slice(None, None, step) for step in steps)]
+    """`values` laid out as by `strides`, but with each gap cut down to one item."""
+    axes = [axis for axis, length in enumerate(values.shape) if length > 1]
+    steps, offset = [0] * values.ndim, 0
+    span = original_span = values.itemsize
+    for axis in sorted(axes, key=lambda axis: abs(strides[axis])):
+        length, stride = values.shape[axis], strides[axis]
+        step = span + values.itemsize * (abs(stride) != original_span)
+        steps[axis] = step if stride >= 0 else -step
+        offset += step * (length - 1) * (stride < 0)
+        span, original_span = step * length, abs(stride) * length
+    view = np.ndarray(values.shape, values.dtype, np.empty(span, np.uint8), offset, steps)
     view[...] = values
     return view
 

@@ -7,7 +7,6 @@ late or are replaced.
 
 import math
 import pickle
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -17,13 +16,11 @@ import numpy as np
 
 from ensemblemcmc.executors import worker
 from ensemblemcmc.executors.channels import channel_to, is_familiar, shares_memory
-from ensemblemcmc.executors.parcels import Parcel, pack
+from ensemblemcmc.executors.parcels import Parcel, keys_in_use, pack
 from ensemblemcmc.executors.worker import Delivery, Reply, Task
 
 # A task should outlast its own overhead, yet leave the pool enough tasks to balance.
 _SHORTEST_TASK, _LONGEST_TASK = 2e-3, 20e-3
-
-_maps: "weakref.WeakSet[PoolMap]" = weakref.WeakSet()
 
 
 class WorkerTraceback(Exception):
@@ -87,8 +84,7 @@ class PoolMap:
     def _prepare(self) -> None:
         self._workers = self._channel.workers
         if not self._local:
-            self._parcel = pack(self.function, self._by_name, self._parcel)
-            _maps.add(self)
+            self._parcel = pack(self.function, self._by_name)
         self._fresh = True
 
     def _ship(self, chunks: list[Any]) -> list[Reply]:
@@ -96,8 +92,8 @@ class PoolMap:
         replies: dict[int, Reply] = {}
         copies = 0
         while waiting:
-            answers = self._channel.map(worker.serve, self._tasks(waiting.values(), copies))
-            for index, answer in zip(list(waiting), answers, strict=True):
+            answers = self._channel.map(worker.serve, self._tasks(list(waiting.values()), copies))
+            for index, answer in zip(list(waiting), answers[: len(waiting)], strict=True):
                 if answer is None:
                     continue
                 reply = Reply(*pickle.loads(answer))
@@ -107,17 +103,21 @@ class PoolMap:
                     return self._ship(chunks)
                 replies[index] = reply
                 del waiting[index]
-            # Every worker is idle now, so each is likely to take one of the first tasks.
-            copies = self._workers or max(1, 2 * copies)
+            if waiting:
+                self._workers = self._channel.workers
+                copies = max(self._workers or 1, 2 * copies)
         return [replies[index] for index in range(len(chunks))]
 
-    def _tasks(self, chunks: Iterable[bytes], copies: int) -> list[Task]:
-        """A task for each chunk. The first `copies` carry the function."""
+    def _tasks(self, chunks: list[bytes], copies: int) -> list[Task]:
+        """A task for each chunk. The first `copies` carry the function.
+
+        All workers are idle at the start of a `map`, so each is likely to take one of those.
+        """
         assert self._parcel
-        key, delivery = self._parcel.key, None
-        if copies:
-            in_use = frozenset(other._parcel.key for other in list(_maps) if other._parcel)
-            delivery = Delivery(self._parcel, in_use)
+        key = self._parcel.key
+        delivery = Delivery(self._parcel, keys_in_use()) if copies else None
+        if copies and self._pace < math.inf:  # a latecomer, which a few tasks might miss each time
+            chunks = chunks + [pickle.dumps([])] * ((self._workers or 0) - len(chunks))
         return [
             Task(key, items, delivery if i < copies else None) for i, items in enumerate(chunks)
         ]

@@ -1,0 +1,97 @@
+"""Work on a pool that the user owns: processes, MPI ranks or a Dask cluster."""
+
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ensemblemcmc.compiling.callbacks import Callback, bind_python
+from ensemblemcmc.executors.base import Executor, Item, Result
+from ensemblemcmc.executors.channels import require_pool
+from ensemblemcmc.executors.shipping import PoolMap
+from ensemblemcmc.targets.base import ENDLESS, Batch, Evaluator, Target
+
+
+@dataclass(frozen=True)
+class PoolExecutor(Executor):
+    """Evaluates the target on `pool`: a Dask client, or anything with `map(function, tasks)`.
+
+    Each worker receives the target and its arguments once, and again if they were edited between
+    runs. Results equal the serial ones bit for bit. The pool stays open.
+    """
+
+    pool: Any
+
+    def __post_init__(self) -> None:
+        require_pool(self.pool)
+
+    def evaluator(self, target: Target, batch: Batch) -> Evaluator:
+        serial = target.evaluator(batch)  # this settles `target.is_compiled`
+        if not target.divisible:
+            return serial
+        density = _Density(target, target.is_compiled, batch.values.dtype)
+        return _PoolEvaluator(PoolMap(self.pool, density, exact=True), batch, serial.row)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return PoolMap(self.pool, function, exact=True)(items)
+
+
+class _PoolEvaluator(Evaluator):
+    def __init__(self, densities: PoolMap, batch: Batch, failed_row: np.ndarray) -> None:
+        def evaluate(start: int, stop: int) -> int:
+            try:
+                batch.values[start:stop] = densities(batch.positions[start:stop])
+            except Exception:
+                if densities.failed_index is not None:
+                    failed_row[0] = start + densities.failed_index
+                raise
+            return 0
+
+        super().__init__(bind_python(evaluate), failed_row)
+        self._densities = densities
+        self._steps_left = 0
+
+    def run(self, work: Callable[[Callback, int], int], steps: int) -> int:
+        if steps != self._steps_left:  # a new run, and not the rest of the last one
+            self._densities.refresh()
+        self._steps_left = 0
+        done = work(self.callback, steps)
+        self._steps_left = steps - done
+        return done
+
+
+class _Density:
+    """Evaluates one position by the same route as a serial run: through an evaluator."""
+
+    def __init__(
+        self, target: Target, is_compiled: bool, dtype: np.dtype, is_copy: bool = False
+    ) -> None:
+        self._target, self._is_compiled, self._dtype = target, is_compiled, dtype
+        self._is_copy = is_copy
+        self._thread = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._target, self._is_compiled, self._dtype, True)
+
+    def __call__(self, position: np.ndarray) -> Any:
+        if not hasattr(self._thread, "route"):
+            self._thread.route = self._new_route(position)
+        batch, evaluate = self._thread.route
+        batch.positions[0] = position
+        evaluate(0, 1)
+        return batch.values.item(0)
+
+    def _new_route(self, position: np.ndarray) -> tuple[Batch, Callback]:
+        batch = Batch(position[None].copy(), np.empty(1, self._dtype), np.zeros(1, np.int64))
+        target = self._target
+        if self._is_copy and self._is_compiled:
+            target.prepare(ENDLESS, batch)
+        evaluator = target.evaluator(batch)
+        if target.is_compiled != self._is_compiled:
+            raise RuntimeError(
+                f"a worker would round the log density differently, since there it is "
+                f"{target.compilation}. Give it the same packages, or pass compile=False"
+            )
+        return batch, evaluator.callback

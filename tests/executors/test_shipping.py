@@ -1,0 +1,164 @@
+import concurrent.futures
+import multiprocessing
+import os
+import pickle
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ensemblemcmc.executors import parcels, shipping, worker
+from ensemblemcmc.executors.shipping import PoolMap
+
+
+class Wire:
+    """A pool whose workers are threads that take turns, and see only what was pickled."""
+
+    def __init__(self, size):
+        self.size, self.sent, self.turn = size, 0, 0
+        self.workers = [concurrent.futures.ThreadPoolExecutor(1) for _ in range(size)]
+
+    def map(self, function, tasks):
+        for task in tasks:
+            message = pickle.dumps((function, task))
+            self.sent += len(message)
+            self.turn += 1
+            yield (
+                self.workers[self.turn % len(self.workers)].submit(*pickle.loads(message)).result()
+            )
+
+    def kept(self):
+        return [w.submit(lambda: len(worker._shelf.functions)).result() for w in self.workers]
+
+
+def adder(data):
+    return lambda item: item + data.sum()
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        yield pool
+
+
+def test_data_reaches_each_worker_once_and_again_when_edited():
+    wire, data = Wire(3), np.ones(100_000)
+    for _ in range(5):
+        assert PoolMap(wire, adder(data), exact=True)(range(20)) == [1e5 + i for i in range(20)]
+    assert wire.sent // data.nbytes == 3
+    add = PoolMap(wire, adder(data), exact=True)
+    add(range(20))
+    data[-1] = 2
+    add.refresh()
+    assert add(range(20)) == [1e5 + 1 + i for i in range(20)]
+    assert wire.sent // data.nbytes == 6
+
+
+@pytest.mark.parametrize("knows_its_size", [True, False])
+def test_a_worker_that_joins_late_is_served(knows_its_size):
+    wire = Wire(2)
+    wire.size = 2 if knows_its_size else None
+    add = PoolMap(wire, adder(np.ones(3)), exact=True)
+    add(range(9))
+    wire.workers.append(concurrent.futures.ThreadPoolExecutor(1))
+    wire.size = 3 if knows_its_size else None
+    for _ in range(5):
+        assert add(range(9)) == list(range(3, 12))
+    assert wire.kept() == [1, 1, 1]
+
+
+def test_workers_forget_old_functions_and_keep_those_in_use():
+    wire = Wire(2)
+    in_use = [PoolMap(wire, adder(np.full(100_000, i)), exact=True) for i in range(5)]
+    for add in in_use:
+        add(range(4))
+    for i in range(20):
+        PoolMap(wire, adder(np.array([i])), exact=True)(range(4))
+    assert max(wire.kept()) <= len(in_use) + 2
+    wire.sent = 0
+    for add in in_use:
+        add(range(4))
+    assert wire.sent < 100_000
+
+
+def test_workers_that_retire_after_each_task_finish_the_job():
+    with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as pool:
+        assert PoolMap(pool, lambda item: -item)(range(4)) == [0, -1, -2, -3]
+
+
+def test_an_unknown_pool_gets_the_function_itself_and_one_item_a_task():
+    class Substituting:
+        def map(self, function, items):
+            return [(function, item) for item in items]
+
+    assert PoolMap(Substituting(), abs)(iter([1, 2])) == [(abs, 1), (abs, 2)]
+
+
+def test_thread_pools_pickle_nothing():
+    lock = threading.Lock()
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        assert PoolMap(pool, lambda item: (item, lock))([1, 2]) == [(1, lock), (2, lock)]
+
+
+class FussyError(Exception):
+    def __init__(self, model, *, code):
+        super().__init__(f"{model} failed")
+        self.code = code
+
+
+@pytest.mark.parametrize(
+    "new_error",
+    [lambda: FussyError("disc", code=7), lambda: FileNotFoundError(2, "gone", "a"), SystemExit],
+)
+def test_the_first_exception_arrives_as_itself(pool, new_error):
+    def fail(item):
+        if item >= 5:
+            raise new_error()
+
+    mapped, expected = PoolMap(pool, fail), new_error()
+    with pytest.raises(type(expected)) as caught:
+        mapped(range(9))
+    assert (str(caught.value), vars(caught.value)) == (str(expected), vars(expected))
+    assert mapped.failed_index == 5
+    assert "in fail" in str(caught.value.__cause__)
+    assert mapped(range(2)) == [None, None]
+
+
+def test_what_cannot_travel_is_named(pool):
+    lock = threading.Lock()
+    with pytest.raises(TypeError, match=r"cannot be sent.*lock"):
+        PoolMap(pool, lambda item: lock)([1])
+    with pytest.raises(RuntimeError, match=r"could not send back a result.*lock"):
+        PoolMap(pool, lambda item: threading.Lock())([1])
+
+
+@pytest.mark.parametrize("code", [0, 9])
+def test_a_dead_worker_does_not_hang_a_multiprocessing_pool(code):
+    with (
+        multiprocessing.get_context("fork").Pool(2) as pool,
+        pytest.raises(concurrent.futures.BrokenExecutor, match=f"died with exit code {code}"),
+    ):
+        PoolMap(pool, lambda item: item or os._exit(code))(range(3))
+
+
+@pytest.mark.parametrize(
+    "cut", [np.s_[:, 1], np.s_[::-1, 0], np.s_[:, :2], np.s_[::2], np.s_[3, ::-1], np.s_[:, 1:2]]
+)
+@pytest.mark.parametrize("order", "CF")
+def test_strided_data_rounds_as_it_did_at_home(cut, order):
+    view = np.random.default_rng(0).normal(size=(1001, 30)).copy(order)[cut]
+    copy, weights = parcels.pack(view, by_name=False).open(), np.linspace(1, 2, len(view))
+    np.testing.assert_array_equal(copy, view)
+    np.testing.assert_array_equal(weights @ copy, weights @ view)
+    assert copy.sum() == view.sum()
+
+
+@given(st.integers(0, 3000), st.none() | st.integers(1, 200), st.floats(0, np.inf))
+def test_chunks_cover_the_items_once_and_occupy_the_workers(length, workers, pace):
+    chunks = [range(length)[part] for part in shipping._cut(length, workers, pace)]
+    assert [item for chunk in chunks for item in chunk] == list(range(length))
+    assert max(map(len, chunks), default=0) <= -(-length // (workers or length or 1))
+    if pace > 0.02:
+        assert len(chunks) == length
