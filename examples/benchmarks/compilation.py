@@ -4,17 +4,15 @@ Run: python examples/benchmarks/compilation.py [NAME ...]
 """
 
 import math
+import os
 import statistics
 import sys
+import tempfile
 import time
-import timeit
+import warnings
 
-import numba
 import numpy as np
 from scipy import integrate, linalg, special, stats
-
-from ensemblemcmc.targets.autocompile import Refusal, agrees
-from ensemblemcmc.targets.autocompile.plan import analyse
 
 rng = np.random.default_rng(1)
 t = np.sort(rng.uniform(0.1, 10, 50))
@@ -222,46 +220,56 @@ CASES = {
 }
 
 
-@numba.njit
-def repeat(function, count, x, arguments):
-    total = 0.0
-    for _ in range(count):
-        total += function(x, *arguments)
-    return total
+WALKERS = 32
 
 
-def median_seconds(call, number):
-    return statistics.median(timeit.repeat(call, number=number, repeat=5)) / number
+def microseconds_per_update(state, seconds=0.03):
+    def timed(sweeps):
+        start = time.perf_counter()
+        state.step(sweeps)
+        return (time.perf_counter() - start) / sweeps
+
+    sweeps = math.ceil(seconds / timed(3))
+    return statistics.median(timed(sweeps) for _ in range(5)) / WALKERS * 1e6
 
 
 def measure(function, position, args):
-    x = np.array(position, float)
-    start = time.perf_counter()
-    plan = analyse(function, args, {}, x)
-    analysed = time.perf_counter()
-    compiled = plan if isinstance(plan, Refusal) else plan.compile()
-    seconds = time.perf_counter() - analysed
-    if isinstance(compiled, Refusal):
-        return False, f"line {compiled.line}: {compiled.reason}"
-    assert agrees(function(x, *args), compiled.function(x, *compiled.arguments))
-    python = median_seconds(lambda: function(x, *args), 100)
-    fast = median_seconds(lambda: repeat(compiled.function, 2000, x, compiled.arguments), 1) / 2000
-    repaid = seconds / (python - fast) if python > fast else math.inf
-    return True, (
-        f"{(analysed - start) * 1e3:10.0f} {seconds:9.2f} {python * 1e6:9.1f} {fast * 1e6:11.2f}"
-        f" {python / fast:8.1f} {plan.break_even:10.0f} {repaid:9.0f}"
-    )
+    """Whether `compile="auto"` compiles the function in a long run, and the rest of its row."""
+    import ensemblemcmc as em
+    from ensemblemcmc.targets.autocompile import Refusal
+    from ensemblemcmc.targets.autocompile.plan import analyse
+
+    start = position + 1e-3 * np.random.default_rng(2).normal(size=(WALKERS, len(position)))
+    python = microseconds_per_update(em.initialize(1, function, start, args, compile=False))
+    plan = analyse(function, args, {}, start[0])
+    if isinstance(plan, Refusal):
+        return False, f"{python:.1f} | {plan.reason} | | | |"
+    began = time.perf_counter()
+    state = em.initialize(1, function, start, args, compile=True)
+    seconds = time.perf_counter() - began
+    compiled = microseconds_per_update(state)
+    assert state.compilation == "compiled", state.compilation
+    repaid = f"{seconds / (python - compiled) * 1e6:,.0f}" if python > compiled else "never"
+    chosen = f"{plan.break_even:,}" if plan.break_even < math.inf else "never"
+    figures = f"{python:.1f} | {compiled:.2f} | {python / compiled:.1f} | {seconds:.2f}"
+    return plan.break_even < math.inf, f"{figures} | {chosen} | {repaid}"
 
 
 def main():
-    print(" " * 23, "analyse ms compile s Python us compiled us speed-up break-even (measured)")
+    warnings.simplefilter("ignore")  # some proposals overflow
+    measure(lambda x: -np.sum(x**2), [0.0, 0.0], ())  # compiles the engine
+    print("| Function | Python µs | Compiled µs | Ratio | Compile s | Compiled from | Repaid at |")
+    print("|---|---|---|---|---|---|---|")
     names, total = sys.argv[1:] or CASES, 0
     for name in names:
-        compiles, report = measure(*CASES[name])
+        compiles, row = measure(*CASES[name])
         total += compiles
-        print(f"{name:23} {report}", flush=True)
-    print(f"{total} of {len(names)} compile")
+        print(f"| {name} | {row} |", flush=True)
+    print(f"\n{total} of {len(names)} are compiled in a long run.")
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as os.environ[
+        "NUMBA_CACHE_DIR"
+    ]:  # so that nothing is cached
+        main()

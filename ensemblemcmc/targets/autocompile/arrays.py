@@ -1,10 +1,11 @@
 """Whole-array operations as loops. Element-wise ones are fused into the loop that uses them."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
 
-from ensemblemcmc.targets.autocompile import scalars
+from ensemblemcmc.targets.autocompile import lists, scalars
 from ensemblemcmc.targets.autocompile.values import (
     BOOL,
     FLOAT,
@@ -17,6 +18,7 @@ from ensemblemcmc.targets.autocompile.values import (
     Index,
     Items,
     Known,
+    Record,
     Scalar,
     Series,
     Unsupported,
@@ -75,6 +77,10 @@ def derive(w: Writer, shape: Index, at: Callable[[Index], Scalar], now: bool = F
     return copy(w, array) if now or w.eager else array
 
 
+def retyped(array: Array, dtype: int) -> Array:
+    return dataclasses.replace(array, dtype=dtype, at=lambda i: array.at(i)._replace(dtype=dtype))
+
+
 def shape_of(value: Value) -> Index:
     return value.shape if isinstance(value, Array) else ()
 
@@ -122,18 +128,20 @@ def numeric(w: Writer, value: Value) -> Value:
         case Scalar() | Array():
             return value
         case Items(items=(_, *_)):
-            return _stack(w, [numeric(w, item) for item in value.items])
+            return stack(w, [numeric(w, item) for item in value.items])
         case Growing():
-            return numeric(w, series(w, value))
+            return numeric(w, lists.contents(w, value))
         case Series(once=False, unrolled=False):
             return derive(w, (value.length,), lambda index: value.item(index[0]))
-    raise Unsupported(f"{describe(value)} is not a plain number or array")
+    raise Unsupported(f"{describe(value)} is not a plain float64, int64 or bool value")
 
 
-def _stack(w: Writer, rows: list[Value]) -> Array:
-    shape = shape_of(rows[0])
-    result = allocate(w, (literal(len(rows)), *shape), max(row.dtype for row in rows))
+def stack(w: Writer, rows: list[Value]) -> Array:
+    shape, dtype = shape_of(rows[0]), max(row.dtype for row in rows)
     w.charge(python=UFUNC_NS)
+    if not any(map(shape_of, rows)):
+        return derive(w, (literal(len(rows)),), lambda i: scalars.pick(w, rows, i[0], dtype))
+    result = allocate(w, (literal(len(rows)), *shape), dtype)
     for number, row in enumerate(rows):
         if len(shape_of(row)) != len(shape):
             raise Unsupported("the rows of an array differ in shape")
@@ -165,11 +173,9 @@ def series(w: Writer, value: Value) -> Series:
             return Series(value.shape[0], functools.partial(row, w, value))
         case Items(items=items):
             return Series(literal(len(items)), lambda i: items[fixed(i)], unrolled=True)
-        case Growing(name=name, dtype=int(dtype)):
-            value.was_read = True
-            template = {BOOL: "{} != 0", INT: "int({})"}.get(dtype, "{}")
-            length = w.let(f"len({name}) - 1", INT, round(value.size))
-            return Series(length, lambda i: w.let(template.format(f"{name}[{i.code} + 1]"), dtype))
+        case Growing():
+            value.was_shared = True
+            return series(w, lists.contents(w, value))
     raise Unsupported(f"cannot loop over {describe(value)}")
 
 
@@ -250,7 +256,7 @@ def operate(w: Writer, symbol: str, a: Value, b: Value) -> Value:
 
 
 def truth(w: Writer, value: Value) -> Scalar:
-    match value:
+    match value := lists.contents(w, value):
         case Scalar(constant=True):
             return literal(bool(value.example))
         case Scalar():
@@ -259,6 +265,8 @@ def truth(w: Writer, value: Value) -> Scalar:
             return truth(w, row(w, value, ZERO))
         case Items():
             return literal(bool(value.items))
+        case Record():
+            return literal(bool(value.fields))
         case Known(object=None | str()):
             return literal(bool(value.object))
     raise Unsupported(f"the truth of {describe(value)} is not compiled")

@@ -7,13 +7,13 @@ import dataclasses
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ensemblemcmc.targets.autocompile import arrays, indexing, scalars
+from ensemblemcmc.targets.autocompile import arrays, indexing, lists, scalars
 from ensemblemcmc.targets.autocompile.arrays import elementwise, numeric, shape_of
 from ensemblemcmc.targets.autocompile.scalars import offset
 from ensemblemcmc.targets.autocompile.values import (
@@ -23,9 +23,9 @@ from ensemblemcmc.targets.autocompile.values import (
     NONE,
     NUMBER,
     ONE,
+    QUIET,
     ZERO,
     Array,
-    Growing,
     Index,
     Items,
     Known,
@@ -40,37 +40,33 @@ from ensemblemcmc.targets.autocompile.writer import Writer, size
 
 Rule = Callable[..., Value]
 LAPACK_NS = 3000
+LONGEST = 2**28  # a longer array or range is left to Python, which may run out of memory
 
 
 def lookup(table: dict[str, Any], thing: Any) -> Any:
     """The entry whose dotted name is this very object, among the modules already imported."""
-    for path in _by_name(tuple(table)).get(getattr(thing, "__name__", ""), ()):
-        module, _, name = path.rpartition(".")
-        if getattr(sys.modules.get(module), name, None) is thing:
-            return table[path]
+    ending = f".{getattr(thing, '__name__', '')}"
+    for path, entry in table.items():
+        if path.endswith(ending) and _imported(path) is thing:
+            return entry
     return None
 
 
-@functools.cache
-def _by_name(paths: tuple[str, ...]) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
-    for path in paths:
-        names.setdefault(path.rpartition(".")[2], []).append(path)
-    return names
+def _imported(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    return getattr(sys.modules.get(module), name, None)
 
 
-def rule_for(thing: Any) -> Rule | None:
-    if not callable(thing):
-        return None
-    return append if thing is list.append else lookup(RULES, thing)
-
-
-def apply(w: Writer, rule: Rule, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def bind(signature: inspect.Signature, name: str, args: Any, kwargs: Any) -> inspect.BoundArguments:
     try:
-        inspect.signature(rule).bind(w, *args, **kwargs)
+        return signature.bind(*args, **kwargs)
     except TypeError as error:
         raise Unsupported(f"this call of {name} is not compiled: {error}") from error
-    return rule(w, *args, **kwargs)
+
+
+def apply(rule: Rule, name: str, context: Any, args: Any, kwargs: Any) -> Value:
+    bind(inspect.signature(rule), name, [context, *args], kwargs)
+    return rule(context, *args, **kwargs)
 
 
 # Element-wise functions
@@ -79,7 +75,7 @@ def apply(w: Writer, rule: Rule, name: str, args: list[Value], kwargs: dict[str,
 def _ufunc(count: int, operation: Callable[..., Scalar], *settings: Any) -> Rule:
     def rule(w: Writer, *operands: Value) -> Value:
         if len(operands) != count:
-            raise Unsupported("an output argument or a missing operand is not compiled")
+            raise Unsupported("this number of arguments is not compiled")
         return elementwise(w, partial(operation, w, *settings), *operands)
 
     return rule
@@ -107,6 +103,13 @@ def _rounded(w: Writer, name: str, a: Scalar) -> Scalar:
     if a.dtype != FLOAT:
         raise Unsupported("rounding an integer depends on the version of NumPy")
     return w.let(f"np.{name}({a.code})", FLOAT)
+
+
+def _whole_number(name: str, w: Writer, a: Value, /) -> Scalar:
+    """`math.floor`, `math.ceil` or `round`, which give integers."""
+    return scalars.truncate(
+        w, a if _scalar(a).dtype < NUMBER else w.let(f"np.{name}({a.code})", FLOAT)
+    )
 
 
 def _logical(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
@@ -152,10 +155,15 @@ def _atleast_1d(w: Writer, a: Value, /) -> Array:
     return numeric(w, Items((a,)) if isinstance(a, Scalar) else a)
 
 
+def _lengths(shape: Value) -> Index:
+    return tuple(map(indexing.integer, shape.items if isinstance(shape, Items) else [shape]))
+
+
 def _full(w: Writer, shape: Value, fill_value: Value, dtype: Value = NONE) -> Value:
-    lengths = tuple(map(indexing.integer, shape.items if isinstance(shape, Items) else [shape]))
+    lengths = _lengths(shape)
     for length in lengths:
         w.require(f"{length.code} >= 0")
+    w.require(f"{' * '.join(['1.0', *(length.code for length in lengths)])} < {LONGEST}")
     fill = _convert(w, _dtype(dtype, _scalar(fill_value).dtype), fill_value)
     w.charge(python=arrays.UFUNC_NS / 2)
     return _boxed(arrays.derive(w, lengths, lambda _: fill))
@@ -181,10 +189,53 @@ def _transpose(w: Writer, a: Value, /) -> Array:
     return arrays.view(a, a.shape[::-1], lambda index: index[::-1])
 
 
+def _reshape(w: Writer, a: Value, shape: Value, /) -> Array:
+    a, lengths = _axes(w, a, 1, 2, 3), list(_lengths(shape))
+    if w.eager and len(a.shape) > 1:
+        raise Unsupported("whether this reshaping makes a copy depends on the layout in memory")
+    total, free = _size(w, a), literal(-1)
+    known = [length for length in lengths if length != free]
+    for length in known:
+        w.require(f"{length.code} > 0")
+    if len(known) < len(lengths):
+        lengths[lengths.index(free)] = offset(w, total, "//", _product(w, known))
+    arrays.same_length(w, total, _product(w, lengths))
+
+    def source(index: Index) -> Index:
+        flat = index[0]
+        for i, length in zip(index[1:], lengths[1:], strict=True):
+            flat = offset(w, offset(w, flat, "*", length), "+", i)
+        inner: Index = ()
+        for length in a.shape[:0:-1]:
+            flat, inner = offset(w, flat, "//", length), (offset(w, flat, "%", length), *inner)
+        return flat, *inner
+
+    return arrays.view(a, tuple(lengths), source)
+
+
+def _stack(w: Writer, parts: Value, /) -> Array:
+    return arrays.stack(w, [numeric(w, part) for part in _collect(tuple, w, parts).items])
+
+
+def _nonzero(w: Writer, a: Value, /) -> Items:
+    return Items((indexing.selected(w, elementwise(w, partial(arrays.truth, w), _axes(w, a, 1))),))
+
+
+def _where(w: Writer, test: Value, /, *choices: Value) -> Value:
+    return _boxed(_ufunc(3, scalars.select)(w, test, *choices)) if choices else _nonzero(w, test)
+
+
+def _errstate(w: Writer, **modes: Value) -> Value:
+    if not {"ignore", "warn"}.issuperset(map(fixed, modes.values())):
+        raise Unsupported("np.errstate is compiled only where it ignores errors or warns of them")
+    return QUIET
+
+
 def _diag(w: Writer, v: Value, /) -> Array:
     v = _axes(w, v, 1, 2)
     if len(v.shape) == 2:
-        return arrays.view(v, (scalars.choose(w, "<", *v.shape),), lambda index: index * 2)
+        view = arrays.view(v, (scalars.choose(w, "<", *v.shape),), lambda index: index * 2)
+        return dataclasses.replace(view, editable=False)
 
     def at(index: Index) -> Scalar:
         return scalars.select(w, scalars.binary(w, "==", *index), v.at(index[:1]), literal(False))
@@ -193,9 +244,7 @@ def _diag(w: Writer, v: Value, /) -> Array:
 
 
 def _concatenate(w: Writer, parts: Value, /) -> Array:
-    if not isinstance(parts, Items):
-        raise Unsupported("concatenate is compiled for a tuple or list of vectors")
-    vectors, starts = [_axes(w, part, 1) for part in parts.items], [ZERO]
+    vectors, starts = [_axes(w, part, 1) for part in _collect(tuple, w, parts).items], [ZERO]
     for vector in vectors:
         starts.append(offset(w, starts[-1], "+", vector.shape[0]))
     result = arrays.allocate(w, (starts.pop(),), max(vector.dtype for vector in vectors))
@@ -216,12 +265,26 @@ def _cumsum(w: Writer, a: Value, /) -> Array:
     return result
 
 
-def _reduction(name: str, w: Writer, a: Value, axis: Value = NONE) -> Value:
-    return arrays.reduce(w, name, a, None if axis == NONE else fixed(indexing.integer(axis)))
+def _reduction(
+    name: str, w: Writer, a: Value, axis: Value = NONE, *, keepdims: Value = ZERO
+) -> Value:
+    a, along = numeric(w, a), None if axis == NONE else fixed(indexing.integer(axis))
+    result = arrays.reduce(w, name, a, along)
+    if not fixed(keepdims):
+        return result
+    if along is None or isinstance(result, Scalar):
+        return arrays.derive(w, (ONE,) * len(shape_of(a)), lambda _: result)
+    kept = along % len(a.shape)
+    shape = (*a.shape[:kept], ONE, *a.shape[kept + 1 :])
+    return arrays.view(result, shape, lambda index: index[:kept] + index[kept + 1 :])
+
+
+def _product(w: Writer, lengths: Iterable[Scalar]) -> Scalar:
+    return functools.reduce(lambda m, n: offset(w, n, "*", m), lengths, ONE)
 
 
 def _size(w: Writer, a: Value, /) -> Scalar:
-    return functools.reduce(lambda m, n: offset(w, n, "*", m), shape_of(numeric(w, a)), ONE)
+    return _product(w, shape_of(numeric(w, a)))
 
 
 # Calls of kernels, which get copies to work on
@@ -240,10 +303,10 @@ def _factorise(w: Writer, kernel: str, matrix: Value, *right: Array) -> tuple[Ar
     return factors, sign
 
 
-def _solve(w: Writer, a: Value, b: Value, /) -> Array:
+def _solve(kernel: str, w: Writer, a: Value, b: Value, /) -> Array:
     b = _axes(w, b, 1, 2)
     columns = b if len(b.shape) == 2 else arrays.view(b, (*b.shape, ONE), lambda i: i[:1])
-    _factorise(w, "eliminate", a, result := arrays.copy(w, columns, FLOAT))
+    _factorise(w, kernel, a, result := arrays.copy(w, columns, FLOAT))
     return result if b is columns else arrays.derive(w, b.shape, lambda i: result.at((*i, ZERO)))
 
 
@@ -262,30 +325,14 @@ def _lookup_table(w: Writer, x: Value, xp: Value, fp: Value) -> Value:
 
 def _require(w: Writer, condition: Value) -> Value:
     before = w.python_ns
-    w.require((arrays.reduce(w, "all", condition, None) if shape_of(condition) else condition).code)
+    test = arrays.reduce(w, "all", condition, None) if shape_of(condition) else condition
+    if test != literal(True):
+        w.require(test.code)
     w.python_ns = before
     return NONE
 
 
 # Builtins
-
-
-def empty_list(w: Writer) -> Growing:
-    w.allocates = True
-    return Growing(w.let("[0.0]", FLOAT).code, repeats=w.repeats)
-
-
-def append(w: Writer, target: Value, value: Value, /) -> Value:
-    if not isinstance(target, Growing) or not isinstance(value, Scalar) or target.was_read:
-        raise Unsupported("only a new list of numbers, filled before it is read, is compiled")
-    target.dtype = scalars.either(
-        value.dtype, value.dtype if target.dtype is None else target.dtype
-    )
-    target.size = w.repeats / max(target.repeats, 1)
-    if value.dtype == INT:
-        value = _convert(w, INT, _convert(w, FLOAT, value))
-    w.emit(f"{target.name}.append({scalars.cast(value, FLOAT)})")
-    return NONE
 
 
 def iterator(w: Writer, iterable: Value, /) -> Series:
@@ -297,6 +344,8 @@ def _range(w: Writer, first: Value, second: Value = NONE, step: Value = ONE, /) 
     if not fixed(indexing.integer(step)):
         raise Unsupported("the step of a range is zero")
     length = indexing.count(w, start, stop, fixed(step))
+    if not length.constant or length.example >= LONGEST:
+        w.require(f"{length.code} < {LONGEST}")
     return Series(length, lambda i: offset(w, offset(w, i, "*", step), "+", start))
 
 
@@ -304,14 +353,16 @@ def _arange(w: Writer, first: Value, second: Value = NONE, step: Value = ONE, /)
     return numeric(w, _range(w, first, second, step))
 
 
-def _zip(w: Writer, first: Value, /, *others: Value) -> Series:
+def _zip(w: Writer, first: Value, /, *others: Value, strict: Value = ZERO) -> Series:
     sources = [arrays.series(w, value) for value in (first, *others)]
     lengths = [source.length for source in sources]
-    length = functools.reduce(partial(scalars.choose, w, "<"), lengths)
+    meet = partial(arrays.same_length, w) if fixed(strict) else partial(scalars.choose, w, "<")
+    length = functools.reduce(meet, lengths)
     if unrolled := any(source.unrolled for source in sources):
         shortest = literal(min(n.example for n in lengths if n.constant))
         length = arrays.same_length(w, length, shortest)
-    return Series(length, lambda i: Items(tuple(s.item(i) for s in sources)), unrolled, once=True)
+    early = any(source.early for source in sources)
+    return Series(length, lambda i: Items(tuple(s.item(i) for s in sources)), unrolled, True, early)
 
 
 def _enumerate(w: Writer, iterable: Value, start: Value = ZERO) -> Series:
@@ -322,22 +373,22 @@ def _enumerate(w: Writer, iterable: Value, start: Value = ZERO) -> Series:
 
 
 def _len(w: Writer, value: Value, /) -> Scalar:
-    if (source := arrays.series(w, value)).once:
+    if (source := arrays.series(w, lists.contents(w, value))).once:
         raise Unsupported("an iterator has no length")
     return source.length
 
 
 def _collect(kind: type, w: Writer, value: Value, /) -> Items:
-    source = arrays.series(w, value)
+    source = arrays.series(w, lists.contents(w, value))
     return Items(tuple(source.item(literal(i)) for i in range(fixed(source.length))), kind)
 
 
 def _fold(w: Writer, step: Any, start: Value, source: Series) -> Value:
     """A builtin that combines items from left to right."""
-    if source.unrolled:
+    if w.unrolls(source):
         return functools.reduce(step, _collect(tuple, w, source).items, start)
     with w.rehearsal():
-        dtype = _scalar(step(start, source.item(Scalar("i", INT)))).dtype
+        dtype = _scalar(step(_scalar(start), source.item(Scalar("i", INT)))).dtype
     if dtype != start.dtype:  # without items, Python would return the integer `start` itself
         w.require(f"{source.length.code} > 0")
     w.charge(python=40 * size((source.length,)))
@@ -346,7 +397,7 @@ def _fold(w: Writer, step: Any, start: Value, source: Series) -> Value:
 
 
 def _sum(w: Writer, iterable: Value, /, start: Value = ZERO) -> Value:
-    return _fold(w, partial(arrays.operate, w, "+"), _scalar(start), arrays.series(w, iterable))
+    return _fold(w, partial(arrays.operate, w, "+"), start, arrays.series(w, iterable))
 
 
 def _all_or_any(symbol: str, w: Writer, iterable: Value, /) -> Scalar:
@@ -373,14 +424,13 @@ _FORMULAS = {
     **{f"numpy.{name}": f"math.{twin}({{0}})" for name, twin in _IN_MATH.items()},
     "numpy.arctan2": "math.atan2({0}, {1})",
     "numpy.hypot": "math.hypot({0}, {1})",
+    "numpy.cbrt": "np.cbrt({0})",
     "numpy.fabs": "abs({0})",
     "numpy.exp2": "math.pow(2.0, {0})",
     "numpy.logaddexp": "np.logaddexp({0}, {1})",
     **dict.fromkeys(["numpy.radians", "numpy.deg2rad"], "{0} * (np.pi / 180)"),
     **dict.fromkeys(["numpy.degrees", "numpy.rad2deg"], "{0} * (180 / np.pi)"),
     "scipy.special.erf": "math.erf({0})",
-    "scipy.special.erfc": "math.erfc({0})",
-    "scipy.special.ndtr": "0.5 * math.erfc(-{0} * 0.5**0.5)",
     "scipy.special.expit": "1 / (1 + math.exp(-{0}))",
     "scipy.special.logit": "math.log({0} / (1 - {0}))",
     "scipy.special.gammaln": "select({0} == -inf, {0}, math.lgamma({0}))",
@@ -393,7 +443,6 @@ _TESTS = ["isfinite", "isinf", "isnan"]
 _UFUNCS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
 _UFUNCS |= {"remainder": "%", "less": "<", "greater": ">"}
 _MODELS = "ensemblemcmc.targets.autocompile.models."
-_DISTRIBUTIONS = "ensemblemcmc.targets.autocompile.distributions."
 _SPECIAL = ["gammaln", "xlogy", "xlog1py"]
 
 RULES: dict[str, Rule] = {
@@ -411,13 +460,19 @@ RULES: dict[str, Rule] = {
     "numpy.amin": partial(_reduction, "min"),
     "numpy.amax": partial(_reduction, "max"),
     "numpy.absolute": _ufunc(1, scalars.signed, "abs({0})"),
+    "numpy.negative": _ufunc(1, scalars.signed, "-{0}"),
     "numpy.square": _ufunc(1, lambda w, a: scalars.binary(w, "*", a, a)),
     "numpy.minimum": _ufunc(2, scalars.extreme, "<"),
     "numpy.maximum": _ufunc(2, scalars.extreme, ">"),
     "numpy.logical_and": _ufunc(2, _logical, "&"),
     "numpy.logical_or": _ufunc(2, _logical, "|"),
     "numpy.logical_not": _ufunc(1, _logical, "^", literal(True)),
-    "numpy.where": lambda w, test, a, b, /: _boxed(_ufunc(3, scalars.select)(w, test, a, b)),
+    "numpy.where": _where,
+    "numpy.nonzero": _nonzero,
+    "numpy.errstate": _errstate,
+    "numpy.float64": lambda w, a, /: _convert(w, FLOAT, _scalar(a)),
+    "numpy.reshape": _reshape,
+    "numpy.stack": _stack,
     "numpy.array": _array,
     "numpy.asarray": _asarray,
     "numpy.atleast_1d": _atleast_1d,
@@ -434,9 +489,15 @@ RULES: dict[str, Rule] = {
     "numpy.cumsum": _cumsum,
     "numpy.dot": arrays.matmul,
     "numpy.matmul": arrays.matmul,
-    "numpy.linalg.solve": _solve,
+    "numpy.linalg.solve": partial(_solve, "eliminate"),
     "numpy.linalg.cholesky": lambda w, a, /: _factorise(w, "cholesky", a)[0],
-    **{_DISTRIBUTIONS + n: _formula(_FORMULAS["scipy.special." + n]) for n in _SPECIAL},
+    **{_MODELS + n: _formula(_FORMULAS["scipy.special." + n]) for n in _SPECIAL},
+    _MODELS + "substitute": partial(_solve, "substitute"),
+    _MODELS + "plain_erfc": _formula("math.erfc({0})"),
+    _MODELS + "plain_gamma": _formula("math.gamma({0})"),
+    "math.floor": partial(_whole_number, "floor"),
+    "math.ceil": partial(_whole_number, "ceil"),
+    "builtins.round": partial(_whole_number, "rint"),
     _MODELS + "require": _require,
     _MODELS + "pivots": _pivots,
     _MODELS + "lookup_table": _lookup_table,
@@ -461,6 +522,3 @@ RULES: dict[str, Rule] = {
     "builtins.zip": _zip,
 }
 ATTRIBUTES = {"T": np.transpose, "shape": np.shape, "size": np.size, "ndim": np.ndim}
-_METHODS = np.clip, np.copy, np.cumsum, np.dot, np.mean, np.std, np.trace, np.var
-METHODS: dict[str, Any] = {name: getattr(np, name) for name in _REDUCTIONS}
-METHODS |= {function.__name__: function for function in _METHODS} | {"astype": np.array}

@@ -1,36 +1,23 @@
-"""Log densities of `scipy.stats`, under its own parameter names. They are translated, never run.
+"""Distributions of `scipy.stats`, under its own parameter names. They are translated, never run.
 
-SciPy's answer for invalid parameters, infinite points and some edges is left to SciPy.
+Each family is its standard log density. SciPy's answer for invalid parameters, infinite points and
+the edge of underflow is left to SciPy.
 """
 
+import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ensemblemcmc.targets.autocompile.models import require
+from ensemblemcmc.targets.autocompile import models
+from ensemblemcmc.targets.autocompile.models import gammaln, require, vector, xlog1py, xlogy
+from ensemblemcmc.targets.autocompile.values import Unsupported, literal
 
 LOG_ROOT_TWO_PI = float(0.5 * np.log(2 * np.pi))
 LARGEST_SHAPE = 1e6  # beyond it, differences of log-gammas lose more digits than SciPy's methods
-
-
-def gammaln(x: Any) -> Any:
-    """As in `scipy.special`, which is slow to import."""
-
-
-def xlogy(x: Any, y: Any) -> Any:
-    """As in `scipy.special`."""
-
-
-def xlog1py(x: Any, y: Any) -> Any:
-    """As in `scipy.special`."""
-
-
-def standardise(x: Any, loc: Any, scale: Any) -> Any:
-    require(scale > 0)
-    z = np.divide(x - loc, scale)
-    require(np.abs(z) < 1e150)
-    return z
+LARGEST_CONDITION = 1e7
 
 
 def require_shape(a: Any) -> None:
@@ -46,68 +33,76 @@ def is_count(k: Any) -> Any:
     return (k >= 0) & (np.floor(k * 1.0) == k)
 
 
-def norm(x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
-    return -(standardise(x, loc, scale) ** 2) / 2 - LOG_ROOT_TWO_PI - np.log(scale)
+def norm(z: Any) -> Any:
+    return -(z**2) / 2 - LOG_ROOT_TWO_PI
 
 
-def halfnorm(x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
-    return within(standardise(x, loc, scale) >= 0, norm(x, loc, scale) + np.log(2.0))
+def halfnorm(z: Any) -> Any:
+    return within(z >= 0, norm(z) + np.log(2.0))
 
 
-def lognorm(x: Any, s: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
+def truncnorm(z: Any, a: Any, b: Any) -> Any:
+    mass = np.where(a > 0, models.ndtr(-a) - models.ndtr(-b), models.ndtr(b) - models.ndtr(a))
+    require(mass > 1e-4)
+    return within((z >= a) & (z <= b), norm(z) - np.log(mass))
+
+
+def lognorm(z: Any, s: Any) -> Any:
     require_shape(s)
-    z = standardise(x, loc, scale)
-    return within(z > 0, -(np.log(z) ** 2) / (2 * s * s) - np.log(s * z * scale) - LOG_ROOT_TWO_PI)
+    return within(z > 0, -np.square(np.log(z)) / (2 * s * s) - np.log(s * z) - LOG_ROOT_TWO_PI)
 
 
-def uniform(x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
-    z = standardise(x, loc, scale)
-    return within((z >= 0) & (z <= 1), -np.log(scale))
+def uniform(z: Any) -> Any:
+    return within((z >= 0) & (z <= 1), 0.0)
 
 
-def expon(x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
-    z = standardise(x, loc, scale)
-    return within(z >= 0, -z - np.log(scale))
+def loguniform(z: Any, a: Any, b: Any) -> Any:
+    require((a > 0) & (b > a))
+    return within((z >= a) & (z <= b), -np.log(z) - np.log(np.log(b) - np.log(a)))
 
 
-def laplace(x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
-    distance = np.abs(standardise(x, loc, scale))
-    require(distance < 700)  # SciPy takes the logarithm of a density that underflows
-    return -distance - np.log(2.0 * scale)
+def expon(z: Any) -> Any:
+    return within(z >= 0, -z)
 
 
-def cauchy(x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
-    return -np.log1p(standardise(x, loc, scale) ** 2) - np.log(np.pi * scale)
+def laplace(z: Any) -> Any:
+    require(np.abs(z) < 700)  # SciPy takes the logarithm of a density that underflows
+    return -np.abs(z) - np.log(2.0)
 
 
-def halfcauchy(x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
-    return within(standardise(x, loc, scale) >= 0, cauchy(x, loc, scale) + np.log(2.0))
+def cauchy(z: Any) -> Any:
+    return -np.log1p(z**2) - np.log(np.pi)
 
 
-def t(x: Any, df: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
+def halfcauchy(z: Any) -> Any:
+    return within(z >= 0, cauchy(z) + np.log(2.0))
+
+
+def t(z: Any, df: Any) -> Any:
     require_shape(df)
-    constant = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(df * np.pi) / 2 - np.log(scale)
-    return constant - (df + 1) / 2 * np.log1p(standardise(x, loc, scale) ** 2 / df)
+    constant = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(df * np.pi) / 2
+    return constant - (df + 1) / 2 * np.log1p(z**2 / df)
 
 
-def gamma(x: Any, a: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
+def gamma(z: Any, a: Any) -> Any:
     require_shape(a)
-    z = standardise(x, loc, scale)
-    return within(z >= 0, xlogy(a - 1.0, z) - z - gammaln(a) - np.log(scale))
+    return within(z >= 0, xlogy(a - 1.0, z) - z - gammaln(a))
 
 
-def invgamma(x: Any, a: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
+def chi2(z: Any, df: Any) -> Any:
+    return gamma(z / 2, df / 2) - np.log(2.0)
+
+
+def invgamma(z: Any, a: Any) -> Any:
     require_shape(a)
-    z = standardise(x, loc, scale)
-    return within(z > 0, -(a + 1) * np.log(z) - gammaln(a) - 1 / z - np.log(scale))
+    return within(z > 0, -(a + 1) * np.log(z) - gammaln(a) - np.divide(1, z))
 
 
-def beta(x: Any, a: Any, b: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
+def beta(z: Any, a: Any, b: Any) -> Any:
     require_shape(a)
     require_shape(b)
-    z = standardise(x, loc, scale)
-    constant = gammaln(a + b) - gammaln(a) - gammaln(b) - np.log(scale)
-    return within((z >= 0) & (z <= 1), xlogy(a - 1.0, z) + xlog1py(b - 1.0, -z) + constant)
+    kernel = xlogy(a - 1.0, z) + xlog1py(b - 1.0, -z)
+    return within((z >= 0) & (z <= 1), kernel - models.betaln(a, b))
 
 
 def poisson(k: Any, mu: Any) -> Any:
@@ -125,8 +120,104 @@ def bernoulli(k: Any, p: Any) -> Any:
     return binom(k, 1, p)
 
 
-DISCRETE = ("poisson", "binom", "bernoulli")
-_CONTINUOUS = (norm, halfnorm, lognorm, uniform, expon, laplace, cauchy, halfcauchy, t, gamma)
-FAMILIES: dict[str, Callable[..., Any]] = {
-    family.__name__: family for family in (*_CONTINUOUS, invgamma, beta, poisson, binom, bernoulli)
+def nbinom(k: Any, n: Any, p: Any) -> Any:
+    require_shape(n)
+    require((p > 0) & (p <= 1))
+    ways = gammaln(n + k) - gammaln(k + 1) - gammaln(n)
+    return within(is_count(k), ways + n * np.log(p) + xlog1py(k, -p))
+
+
+def multivariate_normal(x: Any, mean: Any, cov: Any) -> Any:
+    factor = models.cholesky(cov, True)
+    inverse = models.substitute(factor, np.eye(len(cov)))
+    require(np.trace(cov) * np.sum(inverse**2) < LARGEST_CONDITION)
+    return whitened(x, mean, inverse.T, 2 * np.sum(np.log(np.diag(factor))))
+
+
+def frozen_multivariate_normal(frozen: Any, x: Any) -> Any:
+    cov = frozen.cov_object
+    require(cov._rank == len(frozen.mean))
+    return whitened(np.asarray(x), frozen.mean, cov._LP, cov._log_pdet)
+
+
+def whitened(x: Any, mean: Any, whitening: Any, log_determinant: Any) -> Any:
+    require(np.shape(x)[-1] == len(mean) and len(mean) > 1 and (x.ndim == 1 or len(x) > 1))
+    return np.sum(norm((x - vector(mean)) @ whitening), -1) - log_determinant / 2
+
+
+# Methods, given the function of the standard variable
+
+
+def standardise(x: Any, loc: Any, scale: Any) -> Any:
+    require(scale > 0)
+    z = np.divide(x - loc, scale)
+    require(np.abs(z) < 1e150)
+    return z
+
+
+def logpdf(standard: Any, x: Any, *parameters: Any) -> Any:
+    *shapes, loc, scale = parameters
+    return standard(standardise(x, loc, scale), *shapes) - np.log(scale)
+
+
+def pdf(standard: Any, x: Any, *parameters: Any) -> Any:
+    *shapes, loc, scale = parameters
+    return pmf(standard, standardise(x, loc, scale), *shapes) / scale
+
+
+def pmf(standard: Any, k: Any, *shapes: Any) -> Any:
+    logarithm = standard(k, *shapes)
+    require((logarithm > -700) | (logarithm < -750))
+    return np.exp(logarithm)
+
+
+def normal_pdf(x: Any, loc: Any, scale: Any) -> Any:
+    """In SciPy's order of operations, so that it underflows alike."""
+    return np.exp(-(standardise(x, loc, scale) ** 2) / 2.0) / np.sqrt(2 * np.pi) / scale
+
+
+def lower_tail(standard: Any, x: Any, loc: Any, scale: Any) -> Any:
+    return standard(standardise(x, loc, scale))
+
+
+def upper_tail(standard: Any, x: Any, loc: Any, scale: Any) -> Any:
+    return standard(-standardise(x, loc, scale))
+
+
+_CONTINUOUS: list[Any] = [norm, halfnorm, truncnorm, lognorm, uniform, loguniform, expon, laplace]
+_CONTINUOUS += [cauchy, halfcauchy, t, gamma, chi2, invgamma, beta]
+_DISCRETE: list[Any] = [poisson, binom, bernoulli, nbinom]
+_FAMILIES = {f.__name__: f for f in [*_CONTINUOUS, *_DISCRETE, multivariate_normal]}
+_NORMAL = {
+    "pdf": (normal_pdf,),
+    "cdf": (lower_tail, models.ndtr),
+    "sf": (upper_tail, models.ndtr),
+    "logcdf": (lower_tail, models.log_ndtr),
+    "logsf": (upper_tail, models.log_ndtr),
 }
+
+
+def family_of(thing: Any) -> str | None:
+    """The name of a distribution of `scipy.stats`, which only the user imports."""
+    stats = sys.modules.get("scipy.stats")
+    return next((name for name in _FAMILIES if stats and thing is getattr(stats, name)), None)
+
+
+def method_of(family: str, method: Any) -> tuple[tuple[Callable[..., Any], ...], inspect.Signature]:
+    """A model with its first arguments, and the signature by which SciPy takes the others."""
+    standard = _FAMILIES[family]
+    names = list(inspect.signature(standard).parameters)
+    defaults: dict[str, Any] = {}
+    methods: dict[str, Any] = {"logpdf": (standard,)}
+    if standard in _DISCRETE:
+        methods = {"logpmf": (standard,), "pmf": (pmf, standard)}
+    elif standard in _CONTINUOUS:
+        methods = {"logpdf": (logpdf, standard), "pdf": (pdf, standard)}
+        methods |= _NORMAL if standard is norm else {}
+        names[0], defaults = "x", {"loc": literal(0.0), "scale": literal(1.0)}
+    if method not in methods:
+        raise Unsupported(f"{family}.{method} is not compiled")
+    kind, required = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+    defaults = dict.fromkeys(names, required) | defaults
+    parameters = [inspect.Parameter(name, kind, default=value) for name, value in defaults.items()]
+    return methods[method], inspect.Signature(parameters)

@@ -2,7 +2,7 @@
 
 import functools
 
-from ensemblemcmc.targets.autocompile import arrays, scalars
+from ensemblemcmc.targets.autocompile import arrays, lists, scalars
 from ensemblemcmc.targets.autocompile.scalars import offset
 from ensemblemcmc.targets.autocompile.values import (
     BOOL,
@@ -12,7 +12,6 @@ from ensemblemcmc.targets.autocompile.values import (
     ONE,
     ZERO,
     Array,
-    Growing,
     Index,
     Items,
     Known,
@@ -76,10 +75,10 @@ def count(w: Writer, start: Scalar, stop: Scalar, step: int) -> Scalar:
     return scalars.choose(w, ">", steps, ZERO)
 
 
-def _selected(w: Writer, mask: Array, length: Scalar) -> Array:
+def selected(w: Writer, mask: Array) -> Array:
     """The positions at which a mask is true."""
-    found = arrays.allocate(w, (arrays.same_length(w, length, mask.shape[0]),), INT)
-    total = w.let("0", INT, length.example)
+    found = arrays.allocate(w, mask.shape, INT)
+    total = w.let("0", INT, mask.shape[0].example)
     with w.loop(found.shape) as index:
         arrays.put(w, found.at((total,)), index[0])
         w.emit(f"{total.code} += {mask.at(index).code}")
@@ -88,17 +87,22 @@ def _selected(w: Writer, mask: Array, length: Scalar) -> Array:
 
 def _positions(w: Writer, key: Value, length: Scalar) -> Array:
     chosen = arrays.numeric(w, key)
-    if len(chosen.shape) != 1:
+    if len(arrays.shape_of(chosen)) != 1:
         raise Unsupported("only 1-D masks and index arrays are compiled")
     w.charge(python=size(chosen.shape) * GATHER_NS)
     if chosen.dtype == BOOL:
-        return _selected(w, chosen, length)
+        arrays.same_length(w, length, chosen.shape[0])
+        return selected(w, chosen)
     return arrays.derive(w, chosen.shape, lambda i: position(w, chosen.at(i), length), now=True)
+
+
+def _parts(key: Value) -> list[Value]:
+    return list(key.items) if isinstance(key, Items) and key.kind is tuple else [key]
 
 
 def _keys(array: Array, key: Value) -> list[Value]:
     """One key per axis, and `None` for each new axis."""
-    keys = list(key.items) if isinstance(key, Items) and key.kind is tuple else [key]
+    keys = _parts(key)
     if Known(...) not in keys:
         keys.append(Known(...))
     missing = len(array.shape) - sum(k != NONE for k in keys) + 1
@@ -129,11 +133,14 @@ def _locate(w: Writer, array: Array, key: Value) -> tuple[Array, bool]:
                 lambda i, k=axis, a=first, s=step: offset(w, offset(w, i[k], "*", s), "+", a)
             )
         else:
-            gathers += 1
             chosen = _positions(w, part, length)
-            shape.append(chosen.shape[0])
-            axes.append(lambda i, k=axis, chosen=chosen: chosen.at((i[k],)))
-    if gathers > 1 or (gathers and integers and len(shape) > 1):
+            if gathers:  # index arrays run together
+                shape[-1] = arrays.same_length(w, shape[-1], chosen.shape[0])
+            else:
+                shape.append(chosen.shape[0])
+            gathers += 1
+            axes.append(lambda i, k=axis - (gathers > 1), chosen=chosen: chosen.at((i[k],)))
+    if gathers and gathers + integers > 1 and len(shape) > 1:
         raise Unsupported("this mix of index arrays is not compiled")
 
     def source(index: Index) -> Index:
@@ -145,10 +152,11 @@ def _locate(w: Writer, array: Array, key: Value) -> tuple[Array, bool]:
 
 def get(w: Writer, value: Value, key: Value) -> Value:
     is_slice = isinstance(key, Items) and key.kind is slice
-    match value:
+    key = lists.contents(w, key)
+    match value := lists.contents(w, value):
         case Array():
             part, copies = _locate(w, value, key)
-            if not part.shape and not isinstance(key, Scalar) and Known(...) in key.items:
+            if not part.shape and not isinstance(key, Scalar) and Known(...) in _parts(key):
                 raise Unsupported("a 0-d view is not compiled")
             return arrays.derive(w, part.shape, part.at) if copies or not part.shape else part
         case Record() if fixed(key) in value.fields:
@@ -160,21 +168,24 @@ def get(w: Writer, value: Value, key: Value) -> Value:
                 return items[key.example]
         case Items(items=items) if all(isinstance(item, Scalar) for item in items):
             dtype = functools.reduce(scalars.either, (item.dtype for item in items))
-            options = "".join(f"{scalars.cast(item, dtype)}, " for item in items)
-            return w.let(f"({options})[{position(w, key, literal(len(items))).code}]", dtype)
-        case Growing() | Series(once=False):
-            series = arrays.series(w, value)
-            return series.item(position(w, key, series.length))
+            boxed = any(item.boxed for item in items)
+            chosen = scalars.pick(w, items, position(w, key, literal(len(items))), dtype)
+            return chosen._replace(boxed=boxed)
+        case Series(once=False) if not is_slice:
+            return value.item(position(w, key, value.length))
     raise Unsupported(f"this subscript of {describe(value)} is not compiled")
 
 
 def assign(w: Writer, array: Value, key: Value, value: Value) -> None:
+    if isinstance(array, Record) and array.forks == w.forks and not array.was_shared:
+        array.fields[fixed(key)] = value
+        return
     if not isinstance(array, Array):
         raise Unsupported(f"editing {describe(array)} is not compiled")
     if not w.eager:
         raise EditsInPlace
     if not array.editable:
-        raise Unsupported("editing data or parameters in place is a side effect")
+        raise Unsupported("editing data in place is a side effect")
     value = arrays.numeric(w, value)
     if array.dtype != FLOAT and (value.dtype > array.dtype or array.dtype > INT):
         raise Unsupported("storing into an array that may hold integers would truncate")

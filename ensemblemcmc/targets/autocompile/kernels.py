@@ -73,6 +73,30 @@ def cholesky(matrix: np.ndarray) -> float:
 
 
 @jit
+def substitute(lower: np.ndarray, right: np.ndarray) -> float:
+    """Solve a lower triangular system in place. Returns 1, or NaN if it is close to singular."""
+    for i in range(len(lower)):
+        scale = 0.0
+        for k in range(i):
+            scale += abs(lower[i, k])
+            for j in range(right.shape[1]):
+                right[i, j] -= lower[i, k] * right[k, j]
+        if not abs(lower[i, i]) > SMALLEST_PIVOT * scale:
+            return math.nan
+        for j in range(right.shape[1]):
+            right[i, j] /= lower[i, i]
+    return 1.0
+
+
+@jit
+def doubled(buffer: np.ndarray) -> np.ndarray:
+    larger = np.empty(2 * len(buffer))
+    for i in range(len(buffer)):
+        larger[i] = buffer[i]
+    return larger
+
+
+@jit
 def interpolate(x: float, knots: np.ndarray, heights: np.ndarray) -> float:
     """`np.interp` at one point, for finite heights at increasing knots."""
     low, high = 0, len(knots) - 1
@@ -85,7 +109,6 @@ def interpolate(x: float, knots: np.ndarray, heights: np.ndarray) -> float:
     return slope * (x - knots[low]) + heights[low]
 
 
-NAMESPACE = {
-    "np": np, "math": math, "inf": math.inf, "nan": math.nan, "select": select,
-    "eliminate": eliminate, "cholesky": cholesky, "interpolate": interpolate,
-}  # fmt: skip
+_KERNELS: list[Any] = [select, eliminate, cholesky, substitute, doubled, interpolate]
+NAMESPACE: dict[str, Any] = {"np": np, "math": math, "inf": math.inf, "nan": math.nan}
+NAMESPACE |= {kernel.__name__: kernel for kernel in _KERNELS}

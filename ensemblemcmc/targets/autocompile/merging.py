@@ -13,7 +13,7 @@ from ensemblemcmc.targets.autocompile.values import (
 )
 from ensemblemcmc.targets.autocompile.writer import Gap, Writer
 
-Variables = dict[str, Value]
+Variables = dict[str | int, Value]
 
 
 def _same(a: Value, b: Value) -> bool:

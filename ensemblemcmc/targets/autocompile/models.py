@@ -32,6 +32,33 @@ def vector(a: Any) -> Any:
     """The array itself, or a refusal unless it has one axis."""
 
 
+def substitute(lower: Any, right: Any) -> Any:
+    """The solution of a lower triangular system."""
+
+
+def plain_erfc(x: Any) -> Any:
+    """The C library's function."""
+
+
+def plain_gamma(x: Any) -> Any:
+    """The C library's function."""
+
+
+def gammaln(x: Any) -> Any:
+    """As in `scipy.special`, which is slow to import."""
+
+
+def xlogy(x: Any, y: Any) -> Any:
+    """As in `scipy.special`."""
+
+
+def xlog1py(x: Any, y: Any) -> Any:
+    """As in `scipy.special`."""
+
+
+# Making and arranging arrays
+
+
 @models("numpy.zeros", "numpy.empty")
 def zeros(shape: Any, dtype: Any = None) -> Any:
     return np.full(shape, 0.0, dtype)
@@ -65,6 +92,64 @@ def linspace(start: Any, stop: Any, num: Any = 50) -> Any:
     return np.where(steps == num - 1, last, steps * ((last - first) / (num - 1)) + first)
 
 
+@models("numpy.logspace")
+def logspace(start: Any, stop: Any, num: Any = 50) -> Any:
+    return 10.0 ** np.linspace(start, stop, num)
+
+
+def reshape(a: Any, first: Any, /, *others: Any) -> Any:
+    return np.reshape(a, (first, *others) if others else first)
+
+
+@models("numpy.ravel")
+def ravel(a: Any) -> Any:
+    return np.reshape(a, -1)
+
+
+def flatten(a: Any, /) -> Any:
+    return np.copy(np.ravel(a))
+
+
+@models("numpy.vstack")
+def vstack(tup: Any) -> Any:
+    return np.stack([vector(row) for row in tup])
+
+
+@models("numpy.column_stack")
+def column_stack(tup: Any) -> Any:
+    return np.vstack(tup).T
+
+
+@models("numpy.hstack")
+def hstack(tup: Any) -> Any:
+    return np.concatenate([np.atleast_1d(part) for part in tup])
+
+
+@models("numpy.append")
+def append(arr: Any, values: Any) -> Any:
+    return np.hstack((arr, values))
+
+
+@models("numpy.diag_indices")
+def diag_indices(n: Any) -> Any:
+    indices = np.arange(n)
+    return indices, indices
+
+
+@models("numpy.diag_indices_from")
+def diag_indices_from(arr: Any) -> Any:
+    rows, columns = arr.shape
+    require(rows == columns)
+    return np.diag_indices(rows)
+
+
+def ufunc_outer(ufunc: Any, a: Any, b: Any, /) -> Any:
+    return ufunc(vector(a)[:, None], vector(b))
+
+
+# Arithmetic
+
+
 @models("numpy.clip")
 def clip(a: Any, a_min: Any, a_max: Any) -> Any:
     raised = np.copy(a) if a_min is None else np.maximum(a, a_min)
@@ -74,6 +159,13 @@ def clip(a: Any, a_min: Any, a_max: Any) -> Any:
 @models("numpy.mean")
 def mean(a: Any, axis: Any = None) -> Any:
     return np.sum(np.asarray(a, float), axis) / (np.size(a) if axis is None else np.shape(a)[axis])
+
+
+@models("numpy.average")
+def average(a: Any, *, weights: Any) -> Any:
+    total = np.sum(vector(weights))
+    require(total != 0 and len(a) == len(weights))
+    return np.sum(vector(a) * weights) / total
 
 
 @models("numpy.var")
@@ -96,14 +188,31 @@ def diff(a: Any) -> Any:
     return vector(a)[1:] - vector(a)[:-1]
 
 
-@models("numpy.trapezoid")
-def trapezoid(y: Any, x: Any) -> Any:
-    return np.sum(np.diff(x) * (vector(y)[1:] + vector(y)[:-1]) / 2.0)
+def trapezia(y: Any, x: Any, dx: Any) -> Any:
+    return (dx if x is None else np.diff(x)) * (vector(y)[1:] + vector(y)[:-1]) / 2.0
+
+
+@models("numpy.trapezoid", "numpy.trapz", "scipy.integrate.trapezoid")
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
+    require(x is None or len(x) == len(y))
+    return np.sum(trapezia(y, x, dx))
+
+
+@models("scipy.integrate.cumulative_trapezoid")
+def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, *, initial: Any = None) -> Any:
+    require(len(y) > 1 and (x is None or len(x) == len(y)) and (initial is None or initial == 0))
+    sums = np.cumsum(trapezia(y, x, dx))
+    return sums if initial is None else np.append(0.0, sums)
 
 
 @models("numpy.outer")
 def outer(a: Any, b: Any) -> Any:
-    return vector(a)[:, None] * vector(b)
+    return ufunc_outer(np.multiply, a, b)
+
+
+@models("numpy.inner", "numpy.vdot")
+def inner(a: Any, b: Any, /) -> Any:
+    return vector(a) @ vector(b)
 
 
 @models("numpy.trace")
@@ -120,11 +229,20 @@ def polyval(p: Any, x: Any) -> Any:
     return total
 
 
+@models("numpy.polynomial.polynomial.polyval")
+def ascending_polyval(x: Any, c: Any) -> Any:
+    require(len(c) > 0)
+    return np.polyval(vector(c)[::-1] * 1.0, x)
+
+
 @models("numpy.interp")
 def interp(x: Any, xp: Any, fp: Any) -> Any:
     require(np.diff(xp) > 0)
     require(np.isfinite(vector(xp) + vector(fp)))
     return lookup_table(x, xp, fp)
+
+
+# Linear algebra. SciPy's functions refuse input that is not finite.
 
 
 @models("numpy.linalg.norm")
@@ -149,13 +267,89 @@ def det(a: Any) -> Any:
     return sign * np.exp(logarithm)
 
 
+@models("scipy.linalg.cholesky")
+def cholesky(a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
+    require(np.isfinite(a))
+    return np.linalg.cholesky(a) if lower else np.linalg.cholesky(np.transpose(a)).T
+
+
+@models("scipy.linalg.cho_factor")
+def cho_factor(a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
+    """SciPy leaves the other triangle unspecified."""
+    return cholesky(a, lower), lower
+
+
+@models("scipy.linalg.solve_triangular")
+def solve_triangular(a: Any, b: Any, *, lower: Any = False, check_finite: Any = True) -> Any:
+    require(np.isfinite(a))
+    require(np.isfinite(b))
+    return substitute(a, b) if lower else substitute(a[::-1, ::-1], b[::-1])[::-1]
+
+
+@models("scipy.linalg.cho_solve")
+def cho_solve(c_and_lower: Any, b: Any, /, *, check_finite: Any = True) -> Any:
+    factor, lower = c_and_lower
+    factor = factor if lower else factor.T
+    return solve_triangular(factor.T, solve_triangular(factor, b, lower=True))
+
+
+# Special functions
+
+
+@models("scipy.special.erfc")
+def erfc(x: Any, /) -> Any:
+    require((np.asarray(x) < 26) | (np.asarray(x) > 28))  # libraries differ on where it underflows
+    return plain_erfc(x)
+
+
+@models("scipy.special.ndtr")
+def ndtr(x: Any, /) -> Any:
+    return 0.5 * erfc(np.multiply(x, -(0.5**0.5)))
+
+
+@models("scipy.special.log_ndtr")
+def log_ndtr(x: Any, /) -> Any:
+    x = np.asarray(x, float)
+    require(x > -1e150)
+    tail, r = 0.5 * plain_erfc(np.abs(x) * 0.5**0.5), np.divide(1, x * x)
+    series = 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r * (1 - 11 * r)))))
+    far = -x * x / 2 + np.log(np.divide(series, -x * np.sqrt(2 * np.pi)))
+    return np.where(x > 0, np.log1p(-tail), np.where(x > -30, np.log(tail), far)) + 0.0
+
+
+@models("scipy.special.gamma")
+def gamma(x: Any, /) -> Any:
+    require((np.asarray(x) > 1e-300) & (np.asarray(x) < 171))
+    return plain_gamma(x)
+
+
+@models("scipy.special.factorial")
+def factorial(n: Any, /) -> Any:
+    require(np.asarray(n) >= 0)
+    return gamma(np.add(n, 1.0))
+
+
+@models("scipy.special.betaln")
+def betaln(a: Any, b: Any, /) -> Any:
+    require((np.minimum(a, b) > 0) & (np.maximum(a, b) < 1e6))
+    return gammaln(a) + gammaln(b) - gammaln(np.add(a, b))
+
+
+@models("scipy.special.softmax")
+def softmax(x: Any, axis: Any = None) -> Any:
+    terms = np.exp(x - np.max(x, axis, keepdims=True))
+    return terms / np.sum(terms, axis, keepdims=True)
+
+
 @models("scipy.special.logsumexp")
 def logsumexp(a: Any, axis: Any = None) -> Any:
     terms = np.asarray(a, float)
     require(terms < np.inf)
-    largest = np.max(terms, axis)
+    largest = np.max(terms, axis, keepdims=True)
     shift = np.where(largest > -np.inf, largest, 0.0)
-    if axis is None or axis == 0:
-        return np.log(np.sum(np.exp(terms - shift), axis)) + shift
-    require(axis == -1 or axis == terms.ndim - 1)
-    return np.log(np.sum(np.exp(terms - shift[..., None]), axis)) + shift
+    return np.log(np.sum(np.exp(terms - shift), axis)) + np.sum(shift, axis)
+
+
+_METHODS: list[Any] = [np.all, np.any, np.clip, np.copy, np.cumsum, np.dot, np.max, np.mean, np.min]
+_METHODS += [np.prod, np.ravel, np.std, np.sum, np.trace, np.transpose, np.var, flatten, reshape]
+METHODS = {method.__name__: method for method in _METHODS} | {"astype": np.array}

@@ -1,18 +1,25 @@
-"""Python's object protocol: attributes, containers, and the binding of arguments."""
+"""Python's object protocol: attributes, containers and operators."""
 
 import functools
-import inspect
 import operator
 import sys
-import types
+from collections.abc import Iterable
 from typing import Any
 
-from ensemblemcmc.targets.autocompile import arrays, calls, distributions, indexing, models, scalars
-from ensemblemcmc.targets.autocompile.frontend import blank
+import numpy as np
+
+from ensemblemcmc.targets.autocompile import (
+    arrays,
+    calls,
+    distributions,
+    indexing,
+    lists,
+    models,
+    scalars,
+)
 from ensemblemcmc.targets.autocompile.inputs import Inputs
 from ensemblemcmc.targets.autocompile.values import (
     BOOL,
-    DTYPES,
     NONE,
     Array,
     Cursor,
@@ -26,130 +33,75 @@ from ensemblemcmc.targets.autocompile.values import (
     Series,
     Unsupported,
     Value,
+    constant,
     describe,
     fixed,
     literal,
 )
 from ensemblemcmc.targets.autocompile.writer import Writer
 
-SCIPY_STATS_NS = 15_000
+
+def is_model(thing: Any) -> bool:
+    return getattr(thing, "__module__", None) in (models.__name__, distributions.__name__)
 
 
-def constant(thing: Any) -> Value:
-    if type(thing) is tuple:
-        return Items(tuple(map(constant, thing)))
-    return literal(thing) if type(thing) in DTYPES else Known(thing)
+def require_reusable(values: Iterable[Value]) -> tuple[Value, ...]:
+    """Iterators are translated as what they would yield, which holds for one use only."""
+    values = tuple(values)
+    if any(isinstance(value, Series) and value.once for value in values):
+        raise Unsupported("an iterator kept in a variable or a container is not compiled")
+    return values
 
 
-def is_model(function: Any) -> bool:
-    return function.__module__ in (models.__name__, distributions.__name__)
-
-
-def is_library(function: Any) -> bool:
-    return not is_model(function) and str(function.__module__).split(".")[0] in (
-        "numpy", "scipy", "pandas", "random", "numba", "astropy",
-    )  # fmt: skip
-
-
-def model_global(function: Any, name: str) -> Value:
-    return constant((function.__builtins__ | function.__globals__)[name])
-
-
-def family(thing: Any) -> str | None:
-    """The name of a distribution of `scipy.stats`, which only the user imports."""
-    stats = sys.modules.get("scipy.stats")
-    names = distributions.FAMILIES if stats else ()
-    return next((name for name in names if thing is getattr(stats, name)), None)
-
-
-def stand_in(inputs: Inputs, thing: Any) -> Value:
-    """What to call in place of a library function or a callable object."""
-    if model := calls.lookup(models.MODELS, thing):
-        return Known(model)
-    method = inspect.getattr_static(type(thing), "__call__", None)
-    if type(method) is types.FunctionType and not is_library(method):
-        return Partial(inputs.read(getattr, type(thing), "__call__"), (Known(thing),), {})
-    owner = type(getattr(thing, "__self__", None)).__module__ + str(type(thing).__module__)
-    reason = "draws random numbers" if "random" in owner else "is not compiled"
-    raise Unsupported(f"calling {describe(Known(thing))} {reason}")
-
-
-def bind(inputs: Inputs, function: Any, args: list[Value], kwargs: dict[str, Value]) -> list[Value]:
-    """A value for each parameter. The code decides, because `__signature__` can say otherwise."""
-    code = function.__code__
-    if is_model(function):
-        defaults, keywords = constant(function.__defaults__ or ()), {}
-    else:
-        inputs.read(getattr, function, "__code__")
-        defaults = inputs.read(getattr, function, "__defaults__")
-        given = inputs.read(getattr, function, "__kwdefaults__")
-        keywords = {} if given == NONE else inputs.entries(given.object)
-    shell = blank(code, {})
-    shell.__defaults__ = () if defaults == NONE else unpack(inputs, defaults)
-    shell.__kwdefaults__ = keywords
-    signature = inspect.signature(shell)
-    try:
-        bound = signature.bind(*args, **kwargs)
-    except TypeError as error:
-        raise Unsupported(f"this call of {code.co_name} is not compiled: {error}") from error
-    bound.apply_defaults()
-    packs: dict[type, Any] = {tuple: Items, dict: Record}
-    return [packs[type(v)](v) if type(v) in packs else v for v in bound.arguments.values()]
-
-
-def attribute(translator: Any, value: Value, name: str) -> Value:
-    w, inputs = translator.w, translator.inputs
+def attribute(caller: Any, value: Value, name: str) -> Value:
+    inputs = caller.inputs
     match value:
         case Array() if name in calls.ATTRIBUTES:
-            return translator.call(Known(calls.ATTRIBUTES[name]), [value], {})
-        case Array() if name in calls.METHODS:
-            return Partial(Known(calls.METHODS[name]), (value,), {})
+            return caller.call(Known(calls.ATTRIBUTES[name]), [value], {})
+        case Array() if name in models.METHODS:
+            return Partial(Known(models.METHODS[name]), (value,), {})
         case Growing() if name == "append":
-            return Partial(Known(list.append), (value,), {})
-        case Partial(function=Known(object=thing)) if family(thing):
-            return _density(w, thing, name, value.args, value.kwargs)
-        case Known(object=thing) if family(thing):
-            return _density(w, thing, name, (), {})
-        case Known(object=thing) if type(thing).__name__.endswith(("s_frozen", "e_frozen")):
-            original = getattr(sys.modules.get("scipy.stats"), str(thing.dist.name), None)
-            if family(original) and type(thing.dist) is type(original):
-                args = unpack(inputs, inputs.read(getattr, thing, "args"))
-                kwargs = inputs.entries(fixed(inputs.read(getattr, thing, "kwds")))
-                return _density(w, original, name, args, kwargs)
-        case Record() | Known(object=dict()) if name in ("keys", "values", "items"):
-            fields = _fields(inputs, value)
-            keys, values = tuple(map(constant, fields)), tuple(fields.values())
-            pairs = tuple(map(Items, zip(keys, values, strict=True)))
-            chosen = arrays.series(w, Items({"keys": keys, "values": values}.get(name, pairs)))
-            return Partial(Known(iter), (chosen,), {})
+            return Partial(Known(_append), (value,), {})
+        case Record() | Known(object=dict()) if name in _DICT_METHODS:
+            return Partial(Known(_DICT_METHODS[name]), (value,), {})
+        case Density(method=None):
+            return Density(value.family, value.args, value.kwargs, name)
+        case Known(object=np.ufunc()) if name == "outer":
+            return Partial(Known(models.ufunc_outer), (value,), {})
         case Known(object=thing):
+            if found := _scipy_method(inputs, thing, name):
+                return found
             found = inputs.attribute(thing, name)
             if isinstance(found, Known) and type(found.object) is property:
-                return translator.call(Known(found.object.fget), [value], {})
+                return caller.call(Known(found.object.fget), [value], {})
             return found
     raise Unsupported(f"the attribute {name} of {describe(value)} is not compiled")
 
 
-def _density(w: Writer, thing: Any, method: str, args: Any, kwargs: Any) -> Value:
-    name = str(family(thing))
-    plain = "pmf" if name in distributions.DISCRETE else "pdf"
-    if method not in (plain, "log" + plain):
-        raise Unsupported(f"{name}.{method} is not compiled")
-    w.charge(python=SCIPY_STATS_NS)
-    return Density(distributions.FAMILIES[name], tuple(args), kwargs, is_log=method != plain)
-
-
-def _fields(inputs: Inputs, value: Value) -> dict[Any, Value]:
-    if isinstance(value, Record):
-        return value.fields
-    if type(value.object) is not dict:
-        raise Unsupported(f"{describe(value)} is not a plain dict")
-    return inputs.entries(value.object)
+def _scipy_method(inputs: Inputs, thing: Any, name: str) -> Value | None:
+    """A method of a distribution, or of one that was frozen outside the function."""
+    if family := distributions.family_of(thing):
+        return Density(family, (), {}, name)
+    kind = type(thing)
+    if not kind.__module__.startswith("scipy.stats."):
+        return None
+    if kind.__name__ == "multivariate_normal_frozen" and name == "logpdf":
+        return Partial(Known(distributions.frozen_multivariate_normal), (Known(thing),), {})
+    if kind.__name__ in ("rv_continuous_frozen", "rv_discrete_frozen"):
+        original = getattr(sys.modules["scipy.stats"], str(thing.dist.name), None)
+        if type(thing.dist) is type(original) and (family := distributions.family_of(original)):
+            args, kwargs = (inputs.read(getattr, thing, part) for part in ("args", "kwds"))
+            return Density(family, unpack(inputs, args), fields(inputs, kwargs), name)
+    return None
 
 
 def item(inputs: Inputs, value: Value, key: Value) -> Value:
-    if isinstance(value, Known) and type(value.object) is dict and fixed(key) in value.object:
-        return inputs.read(operator.getitem, value.object, fixed(key))
+    match value:
+        case Known(object=thing) if type(thing) is dict and fixed(key) in thing:
+            return inputs.read(operator.getitem, thing, fixed(key))
+        case Known(object=thing) if type(thing) is np.ndarray and thing.dtype.names:
+            if fixed(key) in thing.dtype.names:
+                return inputs.read(operator.getitem, thing, fixed(key))
     return indexing.get(inputs.w, value, key)
 
 
@@ -158,20 +110,14 @@ def series(inputs: Inputs, value: Value) -> Series:
         case Cursor():
             return value.series
         case Record() | Known(object=dict()):
-            value = Items(tuple(map(constant, _fields(inputs, value))))
-        case Known(object=tuple(fields)) if type(value.object).__iter__ is tuple.__iter__:
-            value = Items(tuple(map(inputs.lift, fields)))
+            return _keys(inputs, value)
+        case Known(object=tuple(items)) if type(value.object).__iter__ is tuple.__iter__:
+            value = Items(tuple(map(inputs.lift, items)))  # a named tuple
     return arrays.series(inputs.w, value)
 
 
-def pack(values: list[Value], kind: type) -> Items:
-    if any(isinstance(value, Series) and value.once for value in values):
-        raise Unsupported("an iterator kept in a container is not compiled")
-    return Items(tuple(values), kind)
-
-
 def unpack(inputs: Inputs, value: Value, count: int | None = None) -> tuple[Value, ...]:
-    source = series(inputs, value)
+    source = series(inputs, lists.contents(inputs.w, value))
     if count is None or source.length.constant:
         if count not in (None, fixed(source.length)):
             raise Unsupported(f"{fixed(source.length)} values are unpacked into {count} names")
@@ -180,22 +126,92 @@ def unpack(inputs: Inputs, value: Value, count: int | None = None) -> tuple[Valu
     return tuple(source.item(literal(i)) for i in range(count))
 
 
+def _text(value: Value) -> bool:
+    return isinstance(value, Known) and (value == NONE or type(value.object) is str)
+
+
 def operate(w: Writer, symbol: str, a: Value, b: Value) -> Value:
-    if symbol in ("==", "!=") and all(
-        isinstance(v, Known) and type(v.object) is str for v in (a, b)
-    ):
+    a, b = lists.contents(w, a), lists.contents(w, b)
+    if symbol in ("==", "!=") and _text(a) and _text(b):
         return literal(scalars.OPERATORS[symbol](a.object, b.object))
     if symbol == "+" and isinstance(a, Items) and isinstance(b, Items) and a.kind is b.kind:
         return Items(a.items + b.items, a.kind)
     return arrays.operate(w, symbol, a, b)
 
 
-def unary(w: Writer, function: Any, value: Value) -> Value:
-    if function is operator.not_:
-        return scalars.binary(w, "^", arrays.truth(w, value), literal(True))
-    if function is operator.invert and isinstance(value, Array) and value.dtype == BOOL:
+def contains(inputs: Inputs, key: Value, container: Value) -> bool:
+    members = unpack(inputs, container)
+    if not all(map(_text, (key, *members))):
+        raise Unsupported("`in` is compiled for strings only")
+    return key.object in [member.object for member in members]
+
+
+def unary(w: Writer, symbol: str, value: Value) -> Value:
+    if symbol == "~" and isinstance(value, Array) and value.dtype == BOOL:
         return arrays.operate(w, "^", value, literal(True))
-    if function in (operator.neg, operator.pos) and isinstance(value, Scalar | Array):
-        template = "-{0}" if function is operator.neg else "+{0}"
-        return arrays.elementwise(w, functools.partial(scalars.signed, w, template), value)
-    raise Unsupported(f"this operator on {describe(value)} is not compiled")
+    if symbol != "~" and isinstance(value, Scalar | Array):
+        return arrays.elementwise(w, functools.partial(scalars.signed, w, symbol + "{0}"), value)
+    raise Unsupported(f"{symbol} on {describe(value)} is not compiled")
+
+
+# Dictionaries
+
+
+def record(w: Writer, pairs: Iterable[tuple[Value, ...]]) -> Record:
+    return Record({fixed(key): value for key, value in pairs}, w.forks)
+
+
+def fields(inputs: Inputs, value: Value) -> dict[Any, Value]:
+    if isinstance(value, Record):
+        return dict(value.fields)
+    if not (isinstance(value, Known) and type(value.object) is dict):
+        raise Unsupported(f"{describe(value)} is not a plain dict")
+    return inputs.entries(value.object)
+
+
+def _view(inputs: Inputs, source: Value, items: Iterable[Value]) -> Series:
+    if isinstance(source, Record):
+        source.was_shared = True
+    return calls.iterator(inputs.w, Items(tuple(items)))
+
+
+def _keys(inputs: Inputs, source: Value, /) -> Series:
+    return _view(inputs, source, map(constant, fields(inputs, source)))
+
+
+def _values(inputs: Inputs, source: Value, /) -> Series:
+    return _view(inputs, source, fields(inputs, source).values())
+
+
+def _items(inputs: Inputs, source: Value, /) -> Series:
+    pairs = fields(inputs, source).items()
+    return _view(inputs, source, (Items((constant(key), value)) for key, value in pairs))
+
+
+def _get(inputs: Inputs, source: Value, key: Value, default: Value = NONE, /) -> Value:
+    return fields(inputs, source).get(fixed(key), default)
+
+
+def _dict(inputs: Inputs, source: Value = NONE, /, **more: Value) -> Record:
+    require_reusable(more.values())
+    if isinstance(source, Known | Record):
+        return Record(({} if source == NONE else fields(inputs, source)) | more, inputs.w.forks)
+    pairs = [unpack(inputs, pair, 2) for pair in unpack(inputs, source)]
+    return Record(record(inputs.w, pairs).fields | more, inputs.w.forks)
+
+
+def _append(inputs: Inputs, target: Growing, value: Value, /) -> Value:
+    return lists.append(inputs.w, target, value)
+
+
+def leave_context(inputs: Inputs, *exception: Value) -> Value:
+    return NONE
+
+
+_DICT_METHODS = {"keys": _keys, "values": _values, "items": _items, "get": _get, "copy": _dict}
+
+
+def rule_for(thing: Any) -> Any:
+    """The rule for a call that may read from outside. It takes the inputs first."""
+    rules = _append, leave_context, *_DICT_METHODS.values()
+    return _dict if thing is dict else next((rule for rule in rules if rule is thing), None)

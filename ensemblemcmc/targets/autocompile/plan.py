@@ -1,20 +1,20 @@
-"""From a function to a plan, from a plan to compiled code, and keeping that code's inputs fresh."""
+"""From a function to a plan, and from a plan to compiled code."""
 
-import enum
 import functools
+import hashlib
 import math
 import types
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
+from ensemblemcmc.compiling.callbacks import Callback
 from ensemblemcmc.compiling.jit import dispatcher
-from ensemblemcmc.targets.autocompile import MINIMUM_EVALUATIONS, Refusal, arrays, indexing, scalars
-from ensemblemcmc.targets.autocompile.inputs import Inputs, Watch, argument, form
-from ensemblemcmc.targets.autocompile.kernels import NAMESPACE
+from ensemblemcmc.targets.autocompile import MINIMUM_EVALUATIONS, Refusal, arrays, kernels, scalars
+from ensemblemcmc.targets.autocompile.indexing import EditsInPlace
+from ensemblemcmc.targets.autocompile.inputs import Inputs, Outside
 from ensemblemcmc.targets.autocompile.objects import unpack
 from ensemblemcmc.targets.autocompile.translator import Translator
 from ensemblemcmc.targets.autocompile.values import (
@@ -23,152 +23,129 @@ from ensemblemcmc.targets.autocompile.values import (
     ONE,
     ZERO,
     Array,
-    Items,
-    Record,
     Scalar,
     Unsupported,
     describe,
     literal,
-    stored,
 )
-from ensemblemcmc.targets.autocompile.writer import flatten
+from ensemblemcmc.targets.autocompile.writer import Writer, flatten
 
 # Numba's compile time, on the slow side, in nanoseconds.
-START_NS, LINE_NS, ALLOCATION_NS = 0.4e9, 4e6, 0.4e9
+START_NS, LINE_NS, ALLOCATION_NS = 0.3e9, 2e6, 0.3e9
 LEAST_SPEED_UP = 1.25  # a smaller estimated gain is within the estimate's error
-POSITION = numba.float64[::1]
-ParameterNames = Mapping[str, int | Sequence[int]]
-
-
-class Change(enum.Enum):
-    NOTHING = enum.auto()
-    ARGUMENTS = enum.auto()  # `Compiled.arguments` is a new tuple, of the same types
-    VOID = enum.auto()  # analyse the function again
+_FLOATS = numba.types.CPointer(numba.float64)
 
 
 class Compiled:
-    """`function(x, *arguments)` is the log density, or NaN where Python has to decide."""
+    """Machine code for a log density, and the places outside it that it reads.
 
-    def __init__(self, function: Any, inputs: Inputs) -> None:
-        self.function = function
-        self.arguments = tuple(inputs.arguments)
-        self._watches = [Watch(w.read, w.seen, w.slot, w.form) for w in inputs.watches]
-        self._invariants = inputs.invariants
+    `callback(position, value)` takes the addresses of contiguous float64 data. It returns 1 if it
+    wrote the log density, and 0 if Python has to decide: for NaN, +inf, or a possible exception.
+    """
 
-    def refresh(self) -> Change:
-        """Look again at all that the function reads. After `VOID` this object is of no use."""
-        before = self.arguments
-        try:
-            valid = all(map(self._follow, self._watches)) and all(h() for h in self._invariants)
-        except (AttributeError, LookupError, ValueError):  # deleted
-            valid = False
-        if not valid:
-            return Change.VOID
-        return Change.NOTHING if self.arguments is before else Change.ARGUMENTS
+    def __init__(self, code: int, outside: Outside, dimension: int) -> None:
+        self.callback = Callback(code, outside.table.ctypes.data, outside)
+        self.refresh = outside.refresh
+        self.dimension = dimension
 
-    def _follow(self, watch: Watch) -> bool:
-        now, seen, slot = watch.read(), watch.seen, watch.slot
-        if slot is None:
-            return now is seen or (type(now) is types.MethodType and now == seen)
-        if form(now) != watch.form:
-            return False
-        if now is not seen:
-            watch.seen = now
-            self.arguments = (*self.arguments[:slot], argument(now), *self.arguments[slot + 1 :])
-        return True
+    def __call__(self, position: np.ndarray) -> float | None:
+        if position.shape != (self.dimension,) or position.dtype != np.float64:
+            return None
+        words = np.concatenate([position, [math.nan]])
+        address = words.ctypes.data
+        return float(words[-1]) if self.callback(address, address + position.nbytes) else None
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """A function that can be compiled, and after how many evaluations that repays itself."""
 
     break_even: float
     source: str
-    _allocates: bool
-    _inputs: Inputs
-    _location: tuple[str, int]
+    allocates: bool
+    inputs: Inputs
+    dimension: int
+    location: tuple[str, int]
 
     def compile(self) -> Compiled | Refusal:
-        signature = (POSITION, *map(numba.typeof, self._inputs.arguments))
         try:
-            return Compiled(_build(self.source, signature, self._allocates), self._inputs)
+            code, _ = _build(self.source, tuple(self.inputs.types), self.allocates)
         except Exception as error:  # Python can always run the function
-            return Refusal(*self._location, f"Numba could not compile it ({type(error).__name__})")
+            return Refusal(*self.location, f"Numba could not compile it ({type(error).__name__})")
+        return Compiled(code, self.inputs.outside(), self.dimension)
 
 
-@functools.lru_cache(maxsize=128)
-def _build(source: str, signature: tuple[Any, ...], allocates: bool) -> Any:
-    namespace = {**NAMESPACE, "__name__": __name__}
-    exec(source, namespace)  # holds numbers and generated names, and no text of the user's
-    function = dispatcher(namespace["log_density"], (), nogil=True, _nrt=allocates)
-    function.compile(numba.float64(*signature))
-    return function
+@functools.cache
+def _build(source: str, table: tuple[Any, ...], allocates: bool) -> tuple[int, object]:
+    """The address of the machine code, and its owner. The code is kept on disk by its digest."""
+    name = "density_" + hashlib.sha256(repr((source, table)).encode()).hexdigest()[:32]
+    namespace = {**kernels.NAMESPACE, "__name__": __name__}
+    # The source holds numbers and generated names, and no text of the user's.
+    exec(compile(f"def {name}(table, x, result):\n{source}", __file__, "exec"), namespace)
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": allocates}
+    function = dispatcher(namespace[name], [kernels.__name__], **options)
+    arguments = numba.types.CPointer(numba.types.Tuple(table)), _FLOATS, _FLOATS
+    function.compile(numba.int64(*arguments))
+    built = function.overloads[arguments]
+    return built.library.get_pointer_to_function(built.fndesc.llvm_func_name), function
 
 
 def analyse(
     function: Callable[..., Any],
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
-    example_position: np.ndarray,
-    parameter_names: ParameterNames | None = None,
+    example: np.ndarray,
 ) -> Plan | Refusal:
     """Translate `function(x, *args, **kwargs)`, without calling or compiling it.
 
-    The plan holds for positions as long as the example. With `parameter_names`, the function
-    takes a dict of the coordinates at those indices. A list `args` and a dict `kwargs` are
+    The plan holds for positions as long as the example. A list `args` and a dict `kwargs` are
     watched for edits, like everything else that the function reads.
     """
-    translator = Translator(eager=False)
-    call = function, args, kwargs, example_position, parameter_names
-    try:
+    eager = unrolling = False
+    while True:
+        translator = Translator(Writer(eager, unrolling), _origin(function))
         try:
-            return _translate(translator, *call)
-        except indexing.EditsInPlace:
-            return _translate(translator := Translator(eager=True), *call)
-    except Unsupported as error:
-        return Refusal(*translator.location, str(error))
-    except Exception as error:  # Python can always run the function
-        return Refusal(*translator.location, f"this line is not compiled ({type(error).__name__})")
+            return _translate(translator, function, args, kwargs, example)
+        except EditsInPlace:
+            eager = True
+        except Unsupported as error:
+            if unrolling or not translator.w.could_unroll:
+                return Refusal(*translator.location, str(error))
+            unrolling = True
+        except Exception as error:  # Python can always run the function
+            return Refusal(*translator.location, f"this is not compiled ({type(error).__name__})")
 
 
-def _quiet_errors() -> bool:
-    return {"ignore", "warn"}.issuperset(np.geterr().values())
+def _origin(function: Any) -> tuple[str, int]:
+    while isinstance(function, functools.partial):
+        function = function.func
+    for candidate in (function, type(function).__call__):
+        if isinstance(candidate, types.FunctionType | types.MethodType):
+            return candidate.__code__.co_filename, candidate.__code__.co_firstlineno
+    return "<built-in>", 1
 
 
 def _translate(
-    translator: Translator, function: Any, args: Any, kwargs: Any, example: np.ndarray, names: Any
+    translator: Translator, function: Any, args: Any, kwargs: Any, example: np.ndarray
 ) -> Plan:
-    w, inputs = translator.w, translator.inputs
-    if code := getattr(function, "__code__", None):
-        translator.location = code.co_filename, code.co_firstlineno
-    start = translator.location
+    w, inputs, start = translator.w, translator.inputs, translator.location
     if example.dtype != np.float64:
         raise Unsupported(f"{example.dtype} positions are not compiled")
-    if not _quiet_errors():
-        raise Unsupported("np.seterr asks NumPy to act on floating-point errors")
-    inputs.invariants.append(_quiet_errors)
-    x: Any = stored("x", (literal(len(example)),), FLOAT, editable=False)
-    w.require(f"len(x) == {len(example)}")
-    if names is not None:
-        keys = {name: np.asarray(index).tolist() for name, index in names.items()}
-        x = Record({name: indexing.get(w, x, _key(index)) for name, index in keys.items()})
+    inputs.require_quiet_errors()
+    x = Array((literal(len(example)),), FLOAT, lambda index: Scalar(f"x[{index[0].code}]", FLOAT))
+    x = arrays.copy(w, x) if w.eager else x
     given = unpack(inputs, inputs.lift(args if type(args) is list else tuple(args)))
     result = translator.call(inputs.lift(function), [x, *given], inputs.entries(kwargs))
     if isinstance(result, Array) and result.shape == (ONE,):
         result = arrays.row(w, result, ZERO)
     if not isinstance(result, Scalar) or result.dtype == BOOL:
-        raise Unsupported(f"the function returns {describe(result)}, not one float (blobs?)")
-    w.emit(f"return {scalars.cast(result, FLOAT)}")
+        raise Unsupported(f"the function returns {describe(result)}, not one float")
+    w.emit(f"result[0] = {scalars.cast(result, FLOAT)}")
+    w.emit("return 1 * (result[0] < inf)")
+    inputs.declare()
 
     lines = list(flatten(w.lines))
     compile_ns = START_NS + LINE_NS * len(lines) + ALLOCATION_NS * w.allocates
     break_even = math.inf
     if w.python_ns > LEAST_SPEED_UP * w.compiled_ns:
         break_even = max(MINIMUM_EVALUATIONS, math.ceil(compile_ns / (w.python_ns - w.compiled_ns)))
-    parameters = "".join(f", a{slot}" for slot in range(len(inputs.arguments)))
-    source = "\n".join([f"def log_density(x{parameters}):", *lines])
-    return Plan(break_even, source, w.allocates, inputs, start)
-
-
-def _key(index: Any) -> Any:
-    return Items(tuple(map(literal, index)), list) if isinstance(index, list) else literal(index)
+    return Plan(break_even, "\n".join(lines), w.allocates, inputs, len(example), start)

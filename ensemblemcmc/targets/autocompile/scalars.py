@@ -1,7 +1,7 @@
 """Operations on single numbers, with a check wherever Python, NumPy and Numba could differ."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ensemblemcmc.targets.autocompile.values import (
@@ -53,6 +53,13 @@ def select(w: Writer, test: Scalar, a: Scalar, b: Scalar, dtype: int | None = No
     return w.let(f"select({cast(test, BOOL)}, {cast(a, dtype)}, {cast(b, dtype)})", dtype, example)
 
 
+def pick(w: Writer, options: Sequence[Scalar], index: Scalar, dtype: int) -> Scalar:
+    """One of several numbers, by an index that is in range."""
+    if index.constant:
+        return w.let(cast(options[index.example], dtype), dtype)
+    return w.let(f"({''.join(f'{cast(a, dtype)}, ' for a in options)})[{index.code}]", dtype)
+
+
 def choose(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
     """Python's `min` (<) or `max` (>): the first value stays unless the second beats it."""
     return select(w, binary(w, symbol, b, a), b, a, either(a.dtype, b.dtype))
@@ -65,7 +72,7 @@ def extreme(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
 
 def offset(w: Writer, a: Scalar, symbol: str, b: Scalar) -> Scalar:
     """Arithmetic on lengths and positions, which cannot overflow."""
-    if b == (ZERO if symbol in "+-" else ONE):
+    if symbol != "%" and b == (ZERO if symbol in "+-" else ONE):
         return a
     example = _example(symbol, a, b)
     if a.constant and b.constant:
@@ -76,6 +83,8 @@ def offset(w: Writer, a: Scalar, symbol: str, b: Scalar) -> Scalar:
 def binary(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
     """An operator as NumPy applies it to elements."""
     dtype = max(a.dtype, b.dtype)
+    if symbol not in OPERATORS:
+        raise Unsupported(f"{symbol} is not compiled for numbers")
     if symbol in LOGIC and dtype != BOOL:
         raise Unsupported(f"{symbol} is compiled for booleans only")
     if symbol not in ARITHMETIC:
@@ -85,7 +94,7 @@ def binary(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
         return w.let(f"{cast(a, dtype)} {symbol} {cast(b, dtype)}", BOOL, example)
     if dtype == BOOL:
         raise Unsupported("Python and NumPy differ on arithmetic between booleans")
-    if symbol in ("//", "%"):
+    if symbol in ("//", "%") and not (b.constant and b.example):
         w.require(f"{b.code} != 0")
     if dtype == FLOAT or symbol == "/":
         return _real(w, symbol, a, b)
@@ -124,7 +133,8 @@ def _whole(w: Writer, symbol: str, a: Scalar, b: Scalar, dtype: int) -> Scalar:
     if symbol == "**":
         if b.example is not None and not 0 <= b.example <= 1024:
             raise Unsupported("an integer to a negative or huge power; make the base a float")
-        w.require(f"{b.code} >= 0")
+        if not b.constant:
+            w.require(f"{b.code} >= 0")
     example = _example(symbol, a, b) if dtype == INT else None
     if example is not None and abs(example) >= LARGEST_INT:
         raise Unsupported("integer arithmetic could overflow; make one operand a float")
@@ -132,9 +142,10 @@ def _whole(w: Writer, symbol: str, a: Scalar, b: Scalar, dtype: int) -> Scalar:
         return literal(example)
     rough = _real(w, symbol, a, b)
     if dtype == NUMBER:
-        w.require(f"(abs({rough.code}) < {LARGEST_INT}) | math.isinf({rough.code})")
+        infinite = "" if symbol == "**" else f" | math.isinf({rough.code})"
+        w.require(f"(abs({rough.code}) < {LARGEST_INT}){infinite}")
         return rough._replace(dtype=NUMBER)
-    w.require(f"abs({rough.code}) < {LARGEST_INT}")
+    require_exact(w, rough)
     return w.let(f"{cast(a, INT)} {symbol} {cast(b, INT)}", INT, example)
 
 
@@ -159,8 +170,13 @@ def formula(w: Writer, template: str, dtype: int, *operands: Scalar) -> Scalar:
     return w.let(template.format(*(cast(a, FLOAT) for a in operands)), dtype)
 
 
+def require_exact(w: Writer, a: Scalar) -> None:
+    """Leave the point to Python unless an integer of this size is exact as a float."""
+    w.require(f"abs({cast(a, FLOAT)}) < {LARGEST_INT}")
+
+
 def truncate(w: Writer, a: Scalar) -> Scalar:
     if a.dtype == INT:
         return a._replace(boxed=False)
-    w.require(f"abs({cast(a, FLOAT)}) < {LARGEST_INT}")
+    require_exact(w, a)
     return w.let(f"int({cast(a, FLOAT)})", INT)

@@ -1,8 +1,10 @@
 """What the translator knows about a value. Anything else is a Python object, held in `Known`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
 
 # Element types, narrowest first. A NUMBER is stored as a float, but Python may hold an integer.
 BOOL, INT, NUMBER, FLOAT = range(4)
@@ -46,22 +48,27 @@ class Items:
     kind: type = tuple
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Record:
     """A dictionary made during the evaluation."""
 
     fields: dict[Any, Value]
+    forks: frozenset[str]  # those open where it was made: see `Writer.fork`
+    was_shared: bool = False  # something holds its keys as they were
 
 
 @dataclass(eq=False)
 class Growing:
-    """A list of numbers built by appending. Its first entry is a filler that fixes its type."""
+    """A list built by appending: see `lists`."""
 
-    name: str
+    forks: frozenset[str]
+    start: Any  # the gap in the source where it was made
+    appends: list[tuple[Value, Any]] = field(default_factory=list)  # items, and their gaps
+    was_shared: bool = False
+    buffer: str = ""
+    length: str = ""
     dtype: int | None = None
     size: float = 0
-    repeats: float = 1
-    was_read: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +79,7 @@ class Series:
     item: Callable[[Scalar], Value]
     unrolled: bool = False  # its items differ in kind, so each needs its own code
     once: bool = False  # an iterator, which a loop uses up
+    early: bool = False  # computed ahead, where Python would interleave it with its use
 
 
 @dataclass(frozen=True)
@@ -82,7 +90,7 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Partial:
-    """A callable with some arguments given: a bound method, a partial, a frozen distribution."""
+    """A callable with some arguments given: a bound method, or a partial."""
 
     function: Value
     args: tuple[Value, ...]
@@ -91,20 +99,12 @@ class Partial:
 
 @dataclass(frozen=True)
 class Density:
-    """A method of a SciPy distribution, with the parameters that it was frozen with."""
+    """A SciPy distribution or one of its methods, with the parameters that it was frozen with."""
 
-    log_density: Callable[..., Any]
+    family: str
     args: tuple[Value, ...]
     kwargs: dict[str, Value]
-    is_log: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Closure:
-    """A function defined during the evaluation."""
-
-    function: Any
-    cells: tuple[Value, ...]
+    method: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,8 +114,12 @@ class Known:
     def __eq__(self, other: Any) -> bool:
         return isinstance(other, Known) and self.object is other.object
 
+    def __hash__(self) -> int:
+        return id(self.object)
+
 
 NONE = Known(None)
+QUIET = Known(np.errstate)  # a context that only silences warnings
 DTYPES = {bool: BOOL, int: INT, float: FLOAT}
 
 
@@ -126,6 +130,24 @@ def literal(number: float) -> Scalar:
 
 
 ZERO, ONE = literal(0), literal(1)
+
+
+def constant(thing: Any) -> Value:
+    if type(thing) in (tuple, frozenset):
+        return Items(tuple(map(constant, thing)))
+    return literal(thing) if type(thing) in DTYPES else Known(thing)
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """Code to write in place. `home` gives its globals, and its cells unless it is nested."""
+
+    code: Any
+    home: Any
+    defaults: Value = NONE
+    keywords: Value = NONE
+    cells: Items | None = None
+    annotations: Value = NONE
 
 
 def stored(name: str, shape: Index, dtype: int, editable: bool) -> Array:
@@ -147,10 +169,14 @@ def fixed(value: Value) -> Any:
 
 def describe(value: Value) -> str:
     match value:
+        case Known(object=thing) if type(thing) is np.ndarray:
+            return f"an array of {thing.dtype}"
         case Known(object=thing):
             name = getattr(thing, "__name__", None) if callable(thing) else None
             return name or f"a {type(thing).__name__} object"
         case Items():
             return f"a {value.kind.__name__}"
+        case Scalar(dtype=dtype) if dtype == BOOL:
+            return "a boolean"
     names = {Scalar: "a number", Array: "an array", Record: "a dict", Growing: "a list"}
     return names.get(type(value), "a sequence or function")

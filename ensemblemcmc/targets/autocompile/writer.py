@@ -6,9 +6,10 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ensemblemcmc.targets.autocompile.values import INT, Index, Scalar, Unsupported
+from ensemblemcmc.targets.autocompile.values import INT, Index, Scalar, Series, Unsupported
 
 MOST_NAMES = 20_000
+MOST_UNROLLED = 32
 UNKNOWN_LENGTH = 10
 
 
@@ -33,8 +34,12 @@ def flatten(lines: list[Any]) -> Iterator[str]:
 class Writer:
     """Variables are assigned once, except where paths merge, so a name stands for a value."""
 
-    def __init__(self, eager: bool) -> None:
+    def __init__(self, eager: bool, unrolling: bool) -> None:
         self.eager = eager  # store every array at once, because the function edits some in place
+        self.unrolling = unrolling  # take small integers for constants, and write short loops out
+        self.could_unroll = False
+        self.forks: frozenset[str] = frozenset()
+        self.revised: list[frozenset[str]] = []  # where each list was made whose type has changed
         self.lines: list[Any] = []
         self.depth = 1
         self.repeats = 1.0  # how often the current line runs in one evaluation
@@ -48,6 +53,25 @@ class Writer:
             raise Unsupported("the function is too long to compile")
         return f"v{count}"
 
+    def fork(self) -> str:
+        """Note a jump or a loop that is still open.
+
+        Two places with the same forks open run equally often, so an edit at the second of
+        something made at the first is sure to happen exactly once.
+        """
+        self.forks |= {name := self.name()}
+        return name
+
+    def specialises(self, integer: int) -> bool:
+        """Whether to take an integer from outside for a constant."""
+        is_small = abs(integer) <= MOST_UNROLLED
+        self.could_unroll |= is_small
+        return is_small and self.unrolling
+
+    def unrolls(self, series: Series) -> bool:
+        length = series.length
+        return series.unrolled or (length.constant and self.specialises(length.example))
+
     def emit(self, line: str) -> None:
         self.lines.append("    " * self.depth + line)
 
@@ -58,8 +82,8 @@ class Writer:
         return Scalar(name, dtype, example)
 
     def require(self, condition: str) -> None:
-        """Leave the point to Python unless this holds. Raising would leak Numba's arrays."""
-        self.emit(f"if not ({condition}): return nan")
+        """Leave the point to Python unless this holds."""
+        self.emit(f"if not ({condition}): return 0")
 
     def charge(self, python: float = 0, compiled: float = 0) -> None:
         self.python_ns += python * self.repeats
