@@ -5,11 +5,15 @@ from ensemblemcmc.ensemble.creation import initialize, load
 from ensemblemcmc.ensemble.errors import FailedStateError
 from ensemblemcmc.ensemble.health import StalledWarning
 from ensemblemcmc.ensemble.moves.base import Move
+from ensemblemcmc.ensemble.moves.crank_nicolson import CrankNicolsonMove
 from ensemblemcmc.ensemble.moves.de import DEMove
 from ensemblemcmc.ensemble.moves.gaussian import GaussianReplacementMove
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
+from ensemblemcmc.ensemble.moves.slice import SliceMove
 from ensemblemcmc.ensemble.moves.snooker import DESnookerMove
 from ensemblemcmc.ensemble.moves.stretch import StretchMove
+from ensemblemcmc.ensemble.moves.student import StudentTMove
+from ensemblemcmc.ensemble.moves.student_mixture import StudentMixtureMove
 from ensemblemcmc.ensemble.records import Draws, Observation
 from ensemblemcmc.ensemble.state import EnsembleState
 from ensemblemcmc.ensemble.validation import validate_positions
@@ -24,6 +28,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BatchedLogDensity",
+    "CrankNicolsonMove",
     "DEMove",
     "DESnookerMove",
     "Draws",
@@ -36,8 +41,11 @@ __all__ = [
     "PoolExecutor",
     "Result",
     "SerialExecutor",
+    "SliceMove",
     "StalledWarning",
     "StretchMove",
+    "StudentMixtureMove",
+    "StudentTMove",
     "ThreadedExecutor",
     "diagnostics",
     "initialize",

@@ -4,14 +4,28 @@ from dataclasses import fields
 from typing import Any
 
 from ensemblemcmc.ensemble.moves.base import BaseMove
+from ensemblemcmc.ensemble.moves.crank_nicolson import CrankNicolsonMove
 from ensemblemcmc.ensemble.moves.de import DEMove
 from ensemblemcmc.ensemble.moves.gaussian import GaussianReplacementMove
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
+from ensemblemcmc.ensemble.moves.slice import SliceMove
 from ensemblemcmc.ensemble.moves.snooker import DESnookerMove
 from ensemblemcmc.ensemble.moves.stretch import StretchMove
+from ensemblemcmc.ensemble.moves.student import StudentTMove
+from ensemblemcmc.ensemble.moves.student_mixture import StudentMixtureMove
 
 _BUILT_IN: dict[str, Any] = {
-    kind.__name__: kind for kind in (StretchMove, DEMove, DESnookerMove, GaussianReplacementMove)
+    kind.__name__: kind
+    for kind in (
+        StretchMove,
+        DEMove,
+        DESnookerMove,
+        GaussianReplacementMove,
+        SliceMove,
+        StudentTMove,
+        StudentMixtureMove,
+        CrankNicolsonMove,
+    )
 }
 
 
