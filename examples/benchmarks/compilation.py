@@ -120,6 +120,8 @@ def transit(theta, data):
 
 def supernovae(theta, z, mu, sigma):
     h0, omega_m = theta
+    if not (40 < h0 < 100 and 0 < omega_m < 1):
+        return -np.inf
     grid = np.linspace(0, z.max(), 200)
     inverse_e = 1 / np.sqrt(omega_m * (1 + grid) ** 3 + 1 - omega_m)
     distance = np.interp(z, grid, np.cumsum(inverse_e) * (grid[1] - grid[0]))
@@ -128,12 +130,16 @@ def supernovae(theta, z, mu, sigma):
 
 def supernovae_quad(theta, z, mu, sigma):
     h0, om = theta
+    if not (40 < h0 < 100 and 0 < om < 1):
+        return -np.inf
     d = [integrate.quad(lambda u: (om * (1 + u) ** 3 + 1 - om) ** -0.5, 0, zi)[0] for zi in z]
     return -0.5 * np.sum(((mu - 5 * np.log10((1 + z) * C_KM_S / h0 * np.array(d))) / sigma) ** 2)
 
 
 def epidemic(theta, cases):
     beta, gamma = theta
+    if min(beta, gamma) < 0 or max(beta, gamma) > 1:
+        return -math.inf
     s, i, total = 990.0, 10.0, 0
     for day in range(len(cases)):
         new = beta * s * i / 1000
@@ -157,6 +163,8 @@ def gaussian_process(theta, x, y, yerr):
 
 
 def gaussian_process_scipy(theta, x, y, yerr):
+    if theta[1] <= 0:
+        return -np.inf
     K = np.exp(theta[0] - np.abs(np.subtract.outer(x, x)) / theta[1]) + np.diag(yerr**2)
     factor = linalg.cho_factor(K)
     return -0.5 * y @ linalg.cho_solve(factor, y) - np.sum(np.log(np.diag(factor[0])))

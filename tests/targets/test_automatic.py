@@ -101,15 +101,17 @@ def test_large_arrays_stay_with_numpy():
 
 def test_a_refusal_is_reported_or_raised():
     where = f"line {noisy.__code__.co_firstlineno + 1}"
-    assert where in em.initialize(1, noisy, START).step(400).compilation
+    assert where in em.initialize(1, noisy, START).step(700).compilation
     with pytest.raises(ValueError, match=where):
         em.initialize(1, noisy, START, compile=True)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.longdouble])
-def test_other_precisions_stay_in_python(dtype):
-    state = em.initialize(1, lambda x: -x @ x, START.astype(dtype)).step(400)
-    assert ("positions" in state.compilation) == (np.dtype(dtype) != np.float64)
+@pytest.mark.parametrize(("positions", "values"), [(np.float32, float), (float, np.float32)])
+def test_other_precisions_stay_in_python(positions, values):
+    target = as_target(line, (T, Y))
+    batch = Batch(START.astype(positions), np.zeros(32, values), np.arange(32))
+    assert not target.prepare(ENDLESS, batch)
+    assert "float32" in target.compilation
 
 
 def test_edits_between_runs_are_seen(monkeypatch):

@@ -10,7 +10,7 @@ This module imports none of that, so that a short run pays nothing.
 
 from typing import NamedTuple
 
-MINIMUM_EVALUATIONS = 10_000
+MINIMUM_EVALUATIONS = 20_000
 """No plan breaks even sooner."""
 
 

@@ -23,6 +23,7 @@ from ensemblemcmc.targets.autocompile.values import (
     Series,
     Unsupported,
     Value,
+    constant,
     describe,
     fixed,
     literal,
@@ -110,7 +111,7 @@ def elementwise(w: Writer, operation: Callable[..., Scalar], *operands: Value) -
     shape = functools.reduce(functools.partial(broadcast, w), map(shape_of, values))
     if not shape:
         w.charge(python=UFUNC_NS / 3)
-        return operation(*values)._replace(boxed=False)
+        return operation(*values)._replace(boxed=False, constant=False)  # NumPy's, not Python's
     values = [v if size(shape_of(v)) == size(shape) else settle(w, v) for v in values]
     with w.rehearsal():
         before = w.compiled_ns
@@ -242,14 +243,37 @@ def matmul(w: Writer, a: Value, b: Value, /) -> Value:
     return derive(w, shape, result, now=True)
 
 
+def _python_integer(value: Value) -> int | None:
+    """The value of a constant that is Python's own kind of integer, which never overflows."""
+    match value:
+        case Scalar(constant=True, boxed=False) | Known() if type(fixed(value)) is int:
+            return int(fixed(value))
+    return None
+
+
+def _meeting(value: Value, other: Value) -> Value:
+    """A huge integer becomes a float where it meets one."""
+    integer = _python_integer(value) if isinstance(value, Known) else None
+    meets_float = isinstance(other, Scalar | Array) and other.dtype == FLOAT
+    return literal(float(integer)) if integer and meets_float else value
+
+
 def operate(w: Writer, symbol: str, a: Value, b: Value) -> Value:
     """A binary operator."""
+    m, n = _python_integer(a), _python_integer(b)
+    is_sure = m and n and (symbol != "**" or abs(n) <= 1024)
+    if is_sure and symbol in scalars.ARITHMETIC:
+        return constant(scalars.ARITHMETIC[symbol](m, n))
+    a, b = _meeting(a, b), _meeting(b, a)
     if isinstance(a, Scalar) and isinstance(b, Scalar) and symbol != "@":
         return scalars.python_binary(w, symbol, a, b)
     if not isinstance(a, Array) and not isinstance(b, Array):
         raise Unsupported(f"{symbol} between {describe(a)} and {describe(b)} is not compiled")
     if symbol == "@":
         return matmul(w, a, b)
+    a, b = numeric(w, a), numeric(w, b)
+    if symbol in ("*", "+") and a.dtype == b.dtype == BOOL:
+        symbol = "&" if symbol == "*" else "|"
     if symbol == "**" and isinstance(a, Array) and a.dtype == BOOL:
         raise Unsupported("NumPy computes powers of booleans in a narrow type")
     return elementwise(w, functools.partial(scalars.binary, w, symbol), a, b)

@@ -130,10 +130,12 @@ def _convert(w: Writer, dtype: int, a: Scalar) -> Scalar:
 
 
 def _dtype(given: Value, default: int) -> int:
-    options = {float: FLOAT, np.float64: FLOAT, int: INT, np.int64: INT, bool: BOOL, None: default}
-    if fixed(given) not in options:
+    options = {"float64": FLOAT, "int64": INT, "bool": BOOL}
+    if given == NONE:
+        return default
+    if str(np.dtype(fixed(given))) not in options:
         raise Unsupported("only float64, int64 and bool arrays are compiled")
-    return options[fixed(given)]
+    return options[str(np.dtype(fixed(given)))]
 
 
 def _array(w: Writer, a: Value, /, dtype: Value = NONE) -> Value:
@@ -211,6 +213,18 @@ def _reshape(w: Writer, a: Value, shape: Value, /) -> Array:
         return flat, *inner
 
     return arrays.view(a, tuple(lengths), source)
+
+
+def _ravel(w: Writer, a: Value, /) -> Array:
+    a = _axes(w, a, 1, 2, 3)
+    if w.eager and not a.name:
+        raise Unsupported("whether ravel makes a copy depends on the layout in memory")
+    return _reshape(w, a, literal(-1))
+
+
+def _windows(w: Writer, a: Array, width: Scalar) -> Array:
+    count = offset(w, offset(w, a.shape[0], "-", width), "+", ONE)
+    return arrays.view(a, (count, width), lambda index: (offset(w, index[0], "+", index[1]),))
 
 
 def _stack(w: Writer, parts: Value, /) -> Array:
@@ -326,6 +340,8 @@ def _lookup_table(w: Writer, x: Value, xp: Value, fp: Value) -> Value:
 def _require(w: Writer, condition: Value) -> Value:
     before = w.python_ns
     test = arrays.reduce(w, "all", condition, None) if shape_of(condition) else condition
+    if test == literal(False):
+        raise Unsupported("this call is not compiled for such arguments")
     if test != literal(True):
         w.require(test.code)
     w.python_ns = before
@@ -413,6 +429,12 @@ def _min_or_max(symbol: str, w: Writer, first: Value, /, *others: Value) -> Scal
     return _fold(w, lambda a, b: scalars.choose(w, symbol, a, _scalar(b)), start, source)
 
 
+def _float(w: Writer, a: Value, /) -> Scalar:
+    if isinstance(a, Known) and type(a.object) in (str, int):
+        return literal(float(a.object))
+    return _convert(w, FLOAT, _scalar(a))
+
+
 def _abs(w: Writer, value: Value, /) -> Value:
     return RULES["numpy.absolute"](w, value if isinstance(value, Array) else _scalar(value))
 
@@ -470,7 +492,9 @@ RULES: dict[str, Rule] = {
     "numpy.where": _where,
     "numpy.nonzero": _nonzero,
     "numpy.errstate": _errstate,
-    "numpy.float64": lambda w, a, /: _convert(w, FLOAT, _scalar(a)),
+    "numpy.float64": _float,
+    "numpy.ravel": _ravel,
+    _MODELS + "windows": _windows,
     "numpy.reshape": _reshape,
     "numpy.stack": _stack,
     "numpy.array": _array,
@@ -507,7 +531,7 @@ RULES: dict[str, Rule] = {
     "builtins.any": partial(_all_or_any, "|"),
     "builtins.bool": lambda w, a, /: arrays.truth(w, a),
     "builtins.enumerate": _enumerate,
-    "builtins.float": lambda w, a, /: _convert(w, FLOAT, _scalar(a)),
+    "builtins.float": _float,
     "builtins.int": lambda w, a, /: _convert(w, INT, _scalar(a)),
     "builtins.iter": iterator,
     "builtins.len": _len,

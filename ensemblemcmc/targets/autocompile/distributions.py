@@ -93,6 +93,11 @@ def chi2(z: Any, df: Any) -> Any:
     return gamma(z / 2, df / 2) - np.log(2.0)
 
 
+def weibull_min(z: Any, c: Any) -> Any:
+    require_shape(c)
+    return within(z >= 0, np.log(c) + xlogy(c - 1.0, z) - np.power(z, c))
+
+
 def invgamma(z: Any, a: Any) -> Any:
     require_shape(a)
     return within(z > 0, -(a + 1) * np.log(z) - gammaln(a) - np.divide(1, z))
@@ -185,7 +190,7 @@ def upper_tail(standard: Any, x: Any, loc: Any, scale: Any) -> Any:
 
 
 _CONTINUOUS: list[Any] = [norm, halfnorm, truncnorm, lognorm, uniform, loguniform, expon, laplace]
-_CONTINUOUS += [cauchy, halfcauchy, t, gamma, chi2, invgamma, beta]
+_CONTINUOUS += [cauchy, halfcauchy, t, gamma, chi2, invgamma, beta, weibull_min]
 _DISCRETE: list[Any] = [poisson, binom, bernoulli, nbinom]
 _FAMILIES = {f.__name__: f for f in [*_CONTINUOUS, *_DISCRETE, multivariate_normal]}
 _NORMAL = {

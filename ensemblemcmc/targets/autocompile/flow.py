@@ -11,9 +11,10 @@ from typing import NamedTuple
 from ensemblemcmc.targets.autocompile.bytecode import Block, Graph
 from ensemblemcmc.targets.autocompile.merging import Merge, Variables
 from ensemblemcmc.targets.autocompile.values import INT, Series
-from ensemblemcmc.targets.autocompile.writer import UNKNOWN_LENGTH, Gap, Writer, size
+from ensemblemcmc.targets.autocompile.writer import Gap, Writer, size
 
 RETURN = -1
+SEARCH_TRIPS = 4  # a guess, for a loop that ends when it has found something
 MOST_TRIPS = 1_000_000  # of a `while` loop. Python, which Ctrl-C can stop, then takes the point
 
 
@@ -94,7 +95,10 @@ class Flow(ABC):
         """Write a loop, again with wider variables until they hold what its body leaves in them."""
         w = self.w
         merge = self._merge(entries := self._take(header))
-        trips = size((series.length,)) if series else UNKNOWN_LENGTH
+        trips = size((series.length,)) if series else SEARCH_TRIPS
+        exits = {s for label in body for s in self.graph.blocks[label].successors} - {header, *body}
+        if any(self.graph.live[label] for label in exits):
+            trips = min(trips, SEARCH_TRIPS)
         patience = None if series else w.let(str(MOST_TRIPS), INT).code
         waiting, before, gap = self._edges, (w.python_ns, w.compiled_ns, w.forks), w.gap()
         widened = True

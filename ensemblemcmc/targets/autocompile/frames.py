@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import types
 from typing import Any, Protocol
 
 from ensemblemcmc.targets.autocompile import arrays, bytecode, indexing, lists, objects, scalars
@@ -37,6 +38,20 @@ _REASONS = {
 }
 
 
+def _is_left_to_python(operations: list[bytecode.Operation]) -> bool:
+    """Whether a block raises, or only complains and rejects the point."""
+    names = [op.argument for op in operations if op.name in ("LOAD_GLOBAL", "LOAD_ATTR")]
+    ending = [op.name for op in operations[-2:]]
+    rejects = names[-1:] == ["inf"] and ending == ["UNARY_NEGATIVE", "RETURN_VALUE"]
+    complains = not {"print", "warn", "warning"}.isdisjoint(names)
+    return ending[-1] == "RAISE_VARARGS" or (rejects and complains)
+
+
+def _runs_at_once(code: types.CodeType) -> bool:
+    nested = [item for item in code.co_consts if isinstance(item, types.CodeType)]
+    return code.co_name.endswith(("comp>", "genexpr>")) and all(map(_runs_at_once, nested))
+
+
 class Caller(Protocol):
     inputs: Inputs
     location: tuple[str, int]
@@ -63,13 +78,13 @@ class Frame(Flow):
         self._yielded = lists.new(self.w)
         end = self.walk({name: self._kept(name, value) for name, value in parameters.items()})
         if end is None:
-            raise Unsupported("the function always raises")
+            raise Unsupported("every path of this function raises or reports an error")
         if is_generator:
             return dataclasses.replace(arrays.series(self.w, self._yielded), once=True, early=True)
         return end[0]
 
     def interpret(self, block: bytecode.Block, variables: Variables) -> None:
-        if block.operations[-1].name == "RAISE_VARARGS":
+        if _is_left_to_python(block.operations):
             self._reach(block.operations[-1].line)
             self.w.require("False")
             return
@@ -265,7 +280,7 @@ class Frame(Flow):
     def make_function(self, _: None) -> Value:
         """A nested function takes its variables' values now, so they must not change later."""
         code = fixed(self._stack.pop())
-        if not code.co_name.endswith(("comp>", "genexpr>")):  # these run at once
+        if not _runs_at_once(code):
             self._captured.update(code.co_freevars)
         return Function(code, self.function.home)
 

@@ -31,6 +31,7 @@ from ensemblemcmc.targets.autocompile.values import (
     Scalar,
     Unsupported,
     Value,
+    constant,
     literal,
 )
 from ensemblemcmc.targets.autocompile.writer import MOST_UNROLLED, Writer
@@ -148,12 +149,12 @@ class Inputs:
         is_literal = (
             type(thing) is float and type(owner) is types.ModuleType and _holds_constants(owner)
         )
-        is_literal |= type(thing) is int and self.w.specialises(thing)
+        is_literal |= type(thing) is int and self.w.specialises(thing, np.inf)
         form = None if is_literal else _form(thing)
         self.watches.append(Watch(read, None if form is None else len(self.passed), form))
         self.seen.append(thing)
         self._values[place] = Known(thing)  # ends the descent into a list that holds itself
-        self._values[place] = literal(thing) if is_literal else self.lift(thing)
+        self._values[place] = constant(thing) if is_literal else self.lift(thing)
         return self._values[place]
 
     def lift(self, thing: Any) -> Value:
@@ -163,8 +164,6 @@ class Inputs:
             return self._array(thing) if kind is np.ndarray else self._scalar(thing)
         if kind in (bool, np.bool_):
             return literal(bool(thing))
-        if kind is int:
-            return literal(thing)
         if kind in (list, tuple):
             return self._sequence(thing)
         if kind is types.MethodType:

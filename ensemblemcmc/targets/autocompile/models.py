@@ -36,6 +36,10 @@ def substitute(lower: Any, right: Any) -> Any:
     """The solution of a lower triangular system."""
 
 
+def windows(a: Any, width: Any) -> Any:
+    """Each run of `width` elements of a vector that is at least as long, as a row."""
+
+
 def plain_erfc(x: Any) -> Any:
     """The C library's function."""
 
@@ -101,13 +105,8 @@ def reshape(a: Any, first: Any, /, *others: Any) -> Any:
     return np.reshape(a, (first, *others) if others else first)
 
 
-@models("numpy.ravel")
-def ravel(a: Any) -> Any:
-    return np.reshape(a, -1)
-
-
 def flatten(a: Any, /) -> Any:
-    return np.copy(np.ravel(a))
+    return np.copy(np.reshape(a, -1))
 
 
 @models("numpy.vstack")
@@ -183,6 +182,39 @@ def nansum(a: Any, axis: Any = None) -> Any:
     return np.sum(np.where(np.isnan(a), 0, a), axis)
 
 
+@models("numpy.nan_to_num")
+def nan_to_num(x: Any, *, nan: Any = 0.0) -> Any:
+    require(~np.isinf(np.atleast_1d(np.add(x, 0.0))))
+    return +np.where(np.isnan(x), np.full_like(x, nan), x)
+
+
+@models("numpy.count_nonzero")
+def count_nonzero(a: Any) -> Any:
+    return np.sum(np.asarray(a, bool))
+
+
+@models("numpy.argmin")
+def argmin(a: Any) -> Any:
+    return np.nonzero(vector(a) == np.min(a))[0][0]
+
+
+@models("numpy.argmax")
+def argmax(a: Any) -> Any:
+    return np.nonzero(vector(a) == np.max(a))[0][0]
+
+
+@models("numpy.convolve")
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    n, m = len(vector(a)), len(vector(v))
+    require(mode in ("full", "same", "valid") and n >= m > 0)
+    require(np.isfinite(v))
+    full = windows(np.concatenate((np.zeros(m - 1, int), a, np.zeros(m - 1, int))), m)
+    rows = (
+        full[(m - 1) // 2 :][:n] if mode == "same" else full if mode == "full" else full[m - 1 : n]
+    )
+    return rows @ vector(v)[::-1]
+
+
 @models("numpy.diff")
 def diff(a: Any) -> Any:
     return vector(a)[1:] - vector(a)[:-1]
@@ -233,6 +265,17 @@ def polyval(p: Any, x: Any) -> Any:
 def ascending_polyval(x: Any, c: Any) -> Any:
     require(len(c) > 0)
     return np.polyval(vector(c)[::-1] * 1.0, x)
+
+
+@models("numpy.poly1d")
+def poly1d(c: Any, /) -> Any:
+    return lambda x: np.polyval(c, x)
+
+
+def interp1d(table: Any, x: Any, /) -> Any:
+    require(table._kind == "linear" and len(table.x) == len(table.y))
+    require((np.asarray(x) >= table.x[0]) & (np.asarray(x) <= table.x[-1]))
+    return np.asarray(np.interp(x, table.x, table.y))
 
 
 @models("numpy.interp")
@@ -350,6 +393,8 @@ def logsumexp(a: Any, axis: Any = None) -> Any:
     return np.log(np.sum(np.exp(terms - shift), axis)) + np.sum(shift, axis)
 
 
+OBJECTS = {"scipy.interpolate.interp1d": interp1d}  # calls of their instances
 _METHODS: list[Any] = [np.all, np.any, np.clip, np.copy, np.cumsum, np.dot, np.max, np.mean, np.min]
 _METHODS += [np.prod, np.ravel, np.std, np.sum, np.trace, np.transpose, np.var, flatten, reshape]
+_METHODS += [np.argmax, np.argmin]
 METHODS = {method.__name__: method for method in _METHODS} | {"astype": np.array}

@@ -68,6 +68,8 @@ def attribute(caller: Any, value: Value, name: str) -> Value:
             return Density(value.family, value.args, value.kwargs, name)
         case Known(object=np.ufunc()) if name == "outer":
             return Partial(Known(models.ufunc_outer), (value,), {})
+        case Known(object=str(text)) if _text(value) and name in ("lower", "upper"):
+            return Partial(Known(_itself), (Known(getattr(text, name)()),), {})
         case Known(object=thing):
             if found := _scipy_method(inputs, thing, name):
                 return found
@@ -83,7 +85,7 @@ def _scipy_method(inputs: Inputs, thing: Any, name: str) -> Value | None:
     if family := distributions.family_of(thing):
         return Density(family, (), {}, name)
     kind = type(thing)
-    if not kind.__module__.startswith("scipy.stats."):
+    if not str(kind.__module__).startswith("scipy.stats."):
         return None
     if kind.__name__ == "multivariate_normal_frozen" and name == "logpdf":
         return Partial(Known(distributions.frozen_multivariate_normal), (Known(thing),), {})
@@ -149,8 +151,11 @@ def contains(inputs: Inputs, key: Value, container: Value) -> bool:
 def unary(w: Writer, symbol: str, value: Value) -> Value:
     if symbol == "~" and isinstance(value, Array) and value.dtype == BOOL:
         return arrays.operate(w, "^", value, literal(True))
+    signed = functools.partial(scalars.signed, w, symbol + "{0}")
+    if symbol != "~" and isinstance(value, Scalar) and not value.boxed:
+        return signed(value)
     if symbol != "~" and isinstance(value, Scalar | Array):
-        return arrays.elementwise(w, functools.partial(scalars.signed, w, symbol + "{0}"), value)
+        return arrays.elementwise(w, signed, value)
     raise Unsupported(f"{symbol} on {describe(value)} is not compiled")
 
 
@@ -200,6 +205,16 @@ def _dict(inputs: Inputs, source: Value = NONE, /, **more: Value) -> Record:
     return Record(record(inputs.w, pairs).fields | more, inputs.w.forks)
 
 
+def _update(inputs: Inputs, target: Value, source: Value = NONE, /, **more: Value) -> Value:
+    for key, value in _dict(inputs, source, **more).fields.items():
+        indexing.assign(inputs.w, target, constant(key), value)
+    return NONE
+
+
+def _itself(inputs: Inputs, value: Value, /) -> Value:
+    return value
+
+
 def _append(inputs: Inputs, target: Growing, value: Value, /) -> Value:
     return lists.append(inputs.w, target, value)
 
@@ -208,10 +223,17 @@ def leave_context(inputs: Inputs, *exception: Value) -> Value:
     return NONE
 
 
-_DICT_METHODS = {"keys": _keys, "values": _values, "items": _items, "get": _get, "copy": _dict}
+_DICT_METHODS: dict[str, Any] = {
+    "keys": _keys,
+    "values": _values,
+    "items": _items,
+    "get": _get,
+    "copy": _dict,
+}
+_DICT_METHODS |= {"update": _update}
 
 
 def rule_for(thing: Any) -> Any:
     """The rule for a call that may read from outside. It takes the inputs first."""
-    rules = _append, leave_context, *_DICT_METHODS.values()
+    rules = _append, _itself, leave_context, *_DICT_METHODS.values()
     return _dict if thing is dict else next((rule for rule in rules if rule is thing), None)

@@ -31,7 +31,8 @@ from ensemblemcmc.targets.autocompile.values import (
 from ensemblemcmc.targets.autocompile.writer import Writer, flatten
 
 # Numba's compile time, on the slow side, in nanoseconds.
-START_NS, LINE_NS, ALLOCATION_NS = 0.3e9, 2e6, 0.3e9
+START_NS, LINE_NS = 0.2e9, 2e6
+ALLOCATING_FACTOR = 3  # reference counts multiply the work
 LEAST_SPEED_UP = 1.25  # a smaller estimated gain is within the estimate's error
 _FLOATS = numba.types.CPointer(numba.float64)
 
@@ -129,7 +130,7 @@ def _translate(
 ) -> Plan:
     w, inputs, start = translator.w, translator.inputs, translator.location
     if example.dtype != np.float64:
-        raise Unsupported(f"{example.dtype} positions are not compiled")
+        raise Unsupported(f"sampling in {example.dtype} is not compiled")
     inputs.require_quiet_errors()
     x = Array((literal(len(example)),), FLOAT, lambda index: Scalar(f"x[{index[0].code}]", FLOAT))
     x = arrays.copy(w, x) if w.eager else x
@@ -144,7 +145,7 @@ def _translate(
     inputs.declare()
 
     lines = list(flatten(w.lines))
-    compile_ns = START_NS + LINE_NS * len(lines) + ALLOCATION_NS * w.allocates
+    compile_ns = (START_NS + LINE_NS * len(lines)) * (ALLOCATING_FACTOR if w.allocates else 1)
     break_even = math.inf
     if w.python_ns > LEAST_SPEED_UP * w.compiled_ns:
         break_even = max(MINIMUM_EVALUATIONS, math.ceil(compile_ns / (w.python_ns - w.compiled_ns)))

@@ -69,6 +69,8 @@ class Translator:
             parts = "__code__", "__defaults__", "__kwdefaults__"
             code, defaults, keywords = (self.inputs.read(getattr, thing, part) for part in parts)
             return Function(code.object, thing, defaults, keywords)
+        if model := calls.lookup(models.OBJECTS, type(thing)):
+            return Partial(Known(model), (Known(thing),), {})
         if _is_users(inspect.getattr_static(type(thing), "__call__", None)):
             return Partial(self.inputs.read(getattr, type(thing), "__call__"), (Known(thing),), {})
         owners = thing, type(thing), type(getattr(thing, "__self__", None))

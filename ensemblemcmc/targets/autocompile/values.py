@@ -135,7 +135,8 @@ ZERO, ONE = literal(0), literal(1)
 def constant(thing: Any) -> Value:
     if type(thing) in (tuple, frozenset):
         return Items(tuple(map(constant, thing)))
-    return literal(thing) if type(thing) in DTYPES else Known(thing)
+    is_huge = type(thing) is int and abs(thing) > LARGEST_INT
+    return literal(thing) if type(thing) in DTYPES and not is_huge else Known(thing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,6 +172,8 @@ def describe(value: Value) -> str:
     match value:
         case Known(object=thing) if type(thing) is np.ndarray:
             return f"an array of {thing.dtype}"
+        case Known(object=int()):
+            return "an integer beyond 2**53"
         case Known(object=thing):
             name = getattr(thing, "__name__", None) if callable(thing) else None
             return name or f"a {type(thing).__name__} object"

@@ -36,7 +36,7 @@ class Writer:
 
     def __init__(self, eager: bool, unrolling: bool) -> None:
         self.eager = eager  # store every array at once, because the function edits some in place
-        self.unrolling = unrolling  # take small integers for constants, and write short loops out
+        self.unrolling = unrolling  # take integers for constants, and write short loops out
         self.could_unroll = False
         self.forks: frozenset[str] = frozenset()
         self.revised: list[frozenset[str]] = []  # where each list was made whose type has changed
@@ -62,11 +62,10 @@ class Writer:
         self.forks |= {name := self.name()}
         return name
 
-    def specialises(self, integer: int) -> bool:
+    def specialises(self, integer: int, largest: float = MOST_UNROLLED) -> bool:
         """Whether to take an integer from outside for a constant."""
-        is_small = abs(integer) <= MOST_UNROLLED
-        self.could_unroll |= is_small
-        return is_small and self.unrolling
+        self.could_unroll |= abs(integer) <= largest
+        return self.unrolling and abs(integer) <= largest
 
     def unrolls(self, series: Series) -> bool:
         length = series.length

@@ -15,6 +15,7 @@ BOUNDS = {"a": (0, 1), "b": (-1.0, 2), "c": (0, np.inf), "d": (-3, 3)}
 SETS = [(T, Y), (T[:7], Y[:7]), (T[::3], Y[::3])]
 MIXED = [0, 0.5] * 30
 COUNT, MODE, VERBOSE = 2, "log", False
+LIGHT, SUN = 299792458, 2 * 10**30
 CASES = []
 
 
@@ -116,6 +117,7 @@ def dictionaries(x):
     q = {name: 2 * value for name, value in p.items()}
     r = {"scale": 2.0, **q}
     r["a"] = 7
+    r.update(zip(NAMES[1:2], x[3:], strict=True), offset=1)
     return keywords(**r) + p.get("e", 1.5) + ("a" in p) * 1.0 + (MODE not in ("x", "y")) * 1.0
 
 
@@ -155,7 +157,7 @@ def options(x, weights=None):
         print(x)
     if weights is not None:
         return 0.0
-    return np.log(x[0]) if MODE == "log" else x[0]
+    return np.log(x[0]) if MODE.upper() == "LOG" else x[0]
 
 
 @case
@@ -163,6 +165,9 @@ def exceptions(x):
     assert x[3] != 1, "one"
     if x[2] < 0:
         raise ValueError(f"negative: {x[2]:.3f}")
+    if x[2] > 1:
+        print(f"too large: {x[2]}")
+        return -np.inf
     try:
         with np.errstate(divide="ignore"):
             value = math.log(x[0]) + 1 / float(x[1])
@@ -190,6 +195,11 @@ def edits_in_place(x):
 def integers(x):
     k = int(x[0] * 10)
     return k // 3 + k % -4 + 2 ** abs(k) + (-k) ** 3 + math.floor(x[1]) + round(x[2]) + T[k] + k / 7
+
+
+@case
+def huge_integers(x):
+    return x[0] * LIGHT**3 / 10**25 + np.sum(x / SUN) * float(SUN) + 10**-COUNT + 1 / float("inf")
 
 
 @case
@@ -296,6 +306,10 @@ def test_data_in_any_layout(check):
 )
 def test_what_python_has_to_decide(compiled, function, position):
     assert compiled(function)(np.full(4, position)) is None
+
+
+def test_a_complaint_is_left_to_python(compiled):
+    assert compiled(exceptions)(np.full(4, 2.0)) is None
 
 
 def test_an_endless_loop_is_left_to_python_which_can_be_interrupted(compiled):

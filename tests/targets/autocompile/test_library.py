@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import integrate, linalg, special, stats  # noqa: F401
+from scipy import integrate, interpolate, linalg, special, stats  # noqa: F401
 
 from ensemblemcmc.targets.autocompile import calls, distributions, models
 
@@ -16,6 +16,7 @@ K = np.array([0, 1, 1, 0, 3, 2, 1])
 M = np.random.default_rng(3).normal(size=(4, 4))
 COV = M @ M.T + np.eye(4)
 FROZEN, FROZEN_PAIR = stats.gamma(2.0, scale=3), stats.multivariate_normal(M[0], COV)
+CURVE = interpolate.interp1d(T, np.sin(T), bounds_error=False, fill_value=7.0)
 WEIGHTS = np.cos(np.arange(1.0, 200.0))
 
 
@@ -61,7 +62,7 @@ GROUPS = {
         *("np.eye(3)", "np.identity(2)", "np.arange(7, 1, -2)", "np.linspace(a, b, 5)"),
         *("np.logspace(a, b, 3)", "np.array([[a, 1], [2, b]])", "(K * 1.5).astype(int)"),
         *("np.diag(x)", "np.diag(M[:3])", "np.outer(x, T)", "np.subtract.outer(x, T)"),
-        *("np.float64(a)", "np.empty(0)", "np.empty_like(x).size", "np.zeros(2, bool)"),
+        *("np.float64(a)", "np.empty(0)", "np.empty_like(x).size", "np.zeros(2, 'bool')"),
     ],
     "arranging": [
         *("np.concatenate((x, K))", "np.hstack([a, x])", "np.append(x, 1)", "np.stack([x, x])"),
@@ -72,12 +73,20 @@ GROUPS = {
         *("T[::-1]", "T[-3:]", "T[1:-1:2]", "T[5:99]", "T[4:2]", "T[K]", "T[T > a]", "T[-K]"),
         *("M[1, ::2]", "M[:, -1]", "M[..., None]", "M[x > 0.3]", "M[:, [2, 0]]", "M[K, K[::-1]]"),
         *("T[np.where(T > a)]", "np.nonzero(K)[0]", "M[np.diag_indices_from(M)]", "M[K, 1]"),
-        *("np.where(T > a, T, 0)", "T[~(T > a) | (K == 1)]", "(a, 2, c)[K[1]]"),
+        *(
+            "np.where(T > a, T, 0)",
+            "T[~(T > a) | (K == 1)]",
+            "(a, 2, c)[K[1]]",
+            "(T > a) * (K > 0) + (T > 4)",
+        ),
     ],
     "calculus": [
         *("np.clip(T, a, b)", "x.clip(0.3, None)", "np.diff(x)", "np.trapezoid(T * a, T)"),
         *("integrate.trapezoid(x, dx=0.5)", "integrate.cumulative_trapezoid(x, T[:4], initial=0)"),
         *("np.polyval(x, T)", "np.polynomial.polynomial.polyval(T, x)", "np.interp(x, T, K)"),
+        *("np.poly1d(x)(T)", "CURVE(x)", "np.nan_to_num(x, nan=2)", "np.count_nonzero(x)"),
+        *("np.argmin(x)", "x.argmax()", "np.convolve(T, x)", "np.convolve(T, x, 'same')"),
+        "np.convolve(T, x[:3], mode='valid')",
     ],
     "algebra": [
         *("M @ x", "x.dot(M)", "np.matmul(M, M * a)", "np.linalg.solve(M, x)"),
@@ -88,7 +97,7 @@ GROUPS = {
     ],
 }
 SHAPES = {"truncnorm": "-c, 1 + d", "loguniform": "c / 100, 20 + d", "beta": "c, d"}
-SHAPES |= dict.fromkeys(["lognorm", "t", "gamma", "chi2", "invgamma"], "c")
+SHAPES |= dict.fromkeys(["lognorm", "t", "gamma", "chi2", "invgamma", "weibull_min"], "c")
 SHAPES |= dict.fromkeys(["norm", "halfnorm", "uniform", "expon", "laplace", "cauchy"], "")
 SHAPES |= {"halfcauchy": ""}
 GROUPS["logpdf"] = [

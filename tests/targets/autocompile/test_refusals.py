@@ -14,7 +14,7 @@ from ensemblemcmc.targets.autocompile.plan import analyse
 
 DATA = np.arange(5.0)
 MASKED, SINGLE = np.ma.masked_less(DATA, 2), DATA.astype(np.float32)
-SPEED_OF_LIGHT, POWER = 299792458, -2
+SPEED_OF_LIGHT, POWER = np.int64(299792458), np.int64(-2)
 RNG = np.random.default_rng(0)
 LOG, CALLS = [], 0
 
@@ -88,6 +88,19 @@ def binds_late(x):
 
     a = x[1]  # refused: assigned again
     return inner()
+
+
+def binds_late_in_a_comprehension(x):
+    a = x[0]
+    functions = [lambda: a for _ in (1, 2)]
+    a = x[1]  # refused: assigned again
+    return functions[0]()
+
+
+def edits_what_may_be_a_copy(x):
+    flat = np.ravel(x[::2])  # refused: copy
+    x[0] = 0.0
+    return flat[0]
 
 
 def reuses_an_iterator(x):
@@ -203,7 +216,7 @@ def test_warnings_that_would_raise(refusal):
 @pytest.mark.parametrize("dtype", [np.float32, np.longdouble])
 def test_other_precisions(dtype):
     if np.dtype(dtype) != np.float64:
-        assert "positions" in analyse(lambda x: x[0], (), {}, np.ones(2, dtype)).reason
+        assert "sampling in" in analyse(lambda x: x[0], (), {}, np.ones(2, dtype)).reason
 
 
 def test_a_huge_structure_is_refused_without_reading_it_all(refusal):
