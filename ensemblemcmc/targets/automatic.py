@@ -98,7 +98,9 @@ class AutomaticTarget(PythonTarget):
         return Evaluator(callback, python.row)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_compiled": None, "_trusted": self._trusted.copy()}
+        """The choice without the counts, so that a pool sees no edit where there is none."""
+        counts = {"_evaluations": 0, "_gap": 1.0, "_calls_until_audit": 0}
+        return vars(self) | counts | {"_compiled": None, "_trusted": self._trusted.copy()}
 
     def _analyse(self, example: np.ndarray) -> "Plan | Refusal":
         from ensemblemcmc.targets.autocompile.plan import analyse

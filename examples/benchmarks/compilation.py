@@ -4,15 +4,19 @@ Run: python examples/benchmarks/compilation.py [NAME ...]
 """
 
 import math
-import os
 import statistics
 import sys
 import tempfile
 import time
 import warnings
 
+import numba
 import numpy as np
 from scipy import integrate, linalg, special, stats
+
+import ensemblemcmc as em
+from ensemblemcmc.targets.autocompile import Refusal
+from ensemblemcmc.targets.autocompile.plan import analyse
 
 rng = np.random.default_rng(1)
 t = np.sort(rng.uniform(0.1, 10, 50))
@@ -243,10 +247,6 @@ def microseconds_per_update(state, seconds=0.03):
 
 def measure(function, position, args):
     """Whether `compile="auto"` compiles the function in a long run, and the rest of its row."""
-    import ensemblemcmc as em
-    from ensemblemcmc.targets.autocompile import Refusal
-    from ensemblemcmc.targets.autocompile.plan import analyse
-
     start = position + 1e-3 * np.random.default_rng(2).normal(size=(WALKERS, len(position)))
     python = microseconds_per_update(em.initialize(1, function, start, args, compile=False))
     plan = analyse(function, args, {}, start[0])
@@ -255,6 +255,7 @@ def measure(function, position, args):
     began = time.perf_counter()
     state = em.initialize(1, function, start, args, compile=True)
     seconds = time.perf_counter() - began
+    state.step(1000)  # past the first comparisons with Python, which are frequent
     compiled = microseconds_per_update(state)
     assert state.compilation == "compiled", state.compilation
     repaid = f"{seconds / (python - compiled) * 1e6:,.0f}" if python > compiled else "never"
@@ -264,8 +265,6 @@ def measure(function, position, args):
 
 
 def main():
-    warnings.simplefilter("ignore")  # some proposals overflow
-    measure(lambda x: -np.sum(x**2), [0.0, 0.0], ())  # compiles the engine
     print("| Function | Python µs | Compiled µs | Ratio | Compile s | Compiled from | Repaid at |")
     print("|---|---|---|---|---|---|---|")
     names, total = sys.argv[1:] or CASES, 0
@@ -277,7 +276,7 @@ def main():
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as os.environ[
-        "NUMBA_CACHE_DIR"
-    ]:  # so that nothing is cached
+    warnings.simplefilter("ignore")  # some proposals overflow
+    measure(lambda x: -np.sum(x**2), [0.0, 0.0], ())  # loads the engine
+    with tempfile.TemporaryDirectory() as numba.config.CACHE_DIR:  # no density is in this cache
         main()

@@ -1,5 +1,6 @@
 import copy
 import math
+import multiprocessing
 import pickle
 import subprocess
 import sys
@@ -190,6 +191,21 @@ def test_threads_give_the_same_bits():
         for executor in (em.SerialExecutor(), em.ThreadedExecutor(2))
     )
     np.testing.assert_array_equal(serial.logdensities, threaded.logdensities)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_pool_gives_the_same_bits():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pooled = new_state(True, executor=em.PoolExecutor(pool)).sample(5)
+    np.testing.assert_array_equal(pooled.logdensities, new_state(True).sample(5).logdensities)
+
+
+def test_running_does_not_change_the_pickle():
+    target = compiled_target()
+    before = pickle.dumps(target)
+    target.prepare(1000, new_batch())
+    target(START[0])
+    assert pickle.dumps(target) == before
 
 
 def by_value(target):

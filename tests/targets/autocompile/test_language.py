@@ -265,6 +265,15 @@ def test_emcees_wrapper(check):
     check(wrapper(lambda x, t, y: np.sum(x[0] * t - y), [T, Y], {}))
 
 
+def test_named_parameters(check):
+    names = {"slope": 0, "peak": [1, 2], "unused": 3}
+
+    def density(p):
+        return np.sum(p["slope"] * T + peak(T, *p["peak"]))
+
+    check(lambda x: density({name: x[index] for name, index in names.items()}))
+
+
 def test_a_function_without_source(check):
     namespace = {"np": np}
     exec("def typed(x):\n    return -np.sum(x**2)", namespace)

@@ -1,4 +1,4 @@
-"""Random programs that branch, loop, alias and edit. Their translations run uncompiled, for speed."""
+"""Random programs that branch, loop, alias and edit. For speed, translations run uncompiled."""
 
 import math  # noqa: F401
 import random
@@ -42,7 +42,9 @@ def expand(rng, template, depth=0):
     class Parts(dict):
         def __missing__(self, kind):
             options = CHOICES[kind].split("|")
-            return expand(rng, rng.choice(options[: 2 if depth > 1 and kind in "sat" else 99]), depth + 1)
+            return expand(
+                rng, rng.choice(options[: 2 if depth > 1 and kind in "sat" else 99]), depth + 1
+            )
 
     return template.format_map(Parts())
 
