@@ -1,0 +1,5 @@
+"""An old home of ptemcee's parallel-tempering sampler."""
+
+from ensemblemcmc.emcee.moved import moved_class
+
+PTSampler = moved_class("ptemcee", "Sampler")
