@@ -1,0 +1,1 @@
+"""Learning a kernel's step size and the chains' preconditioner, before any draw is kept."""

@@ -1,0 +1,1 @@
+"""What runs a kernel: a compiled loop for each chain, or array code for all chains at once."""

@@ -1,0 +1,131 @@
+"""Chains that run apart, each in a compiled loop, wherever the executor maps them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ensemblemcmc.compiling.callbacks import Callback, bind
+from ensemblemcmc.executors.base import Executor
+from ensemblemcmc.gradient.drivers import noise
+from ensemblemcmc.gradient.drivers.base import (
+    Driver,
+    Layers,
+    Order,
+    Output,
+    State,
+    Stepping,
+    broken_gradient,
+)
+from ensemblemcmc.gradient.drivers.density import Density, Source
+from ensemblemcmc.gradient.drivers.loop import Handles, run_chain
+from ensemblemcmc.gradient.kernels.base import Kernel
+from ensemblemcmc.gradient.workspace import REPORT_LENGTH, VALUE, new_workspace
+from ensemblemcmc.rng.keys import Key
+
+_KERNELS_KEPT = 4
+
+
+class Leg(NamedTuple):
+    """One chain's share of an order, with its rows of the state and the stepping."""
+
+    order: Order
+    chain: int
+    state: tuple[Any, ...]
+    stepping: tuple[Any, ...]
+
+
+class CompiledDriver(Driver):
+    def __init__(self, source: Source, dim: int, key: Key, executor: Executor) -> None:
+        self._runners, self._executor = _Runners(source, dim, key), executor
+
+    def evaluate(self, layers: Layers, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        runner = self._runners.take()
+        result = runner.evaluate(layers, latent)
+        self._runners.give_back(runner)
+        return result
+
+    def run(
+        self, order: Order, state: State, stepping: Stepping, out: Output
+    ) -> tuple[State, Stepping]:
+        rows = zip(zip(*state, strict=True), zip(*stepping, strict=True), strict=True)
+        legs = [Leg(order, chain, *row) for chain, row in enumerate(rows)]
+        state, stepping = State(*map(np.empty_like, state)), Stepping(*map(np.empty_like, stepping))
+        for chain, (row, vectors, reports) in enumerate(self._executor.map(self._runners, legs)):
+            out.vectors[:, chain], out.reports[:, chain] = vectors, reports
+            for array, value in zip((*state, *stepping), row, strict=True):
+                array[chain] = value
+        return state, stepping
+
+
+class _Runner:
+    """A workspace with everything bound to it. It serves any chain, but one at a time."""
+
+    def __init__(self, source: Source, dim: int, key: Key) -> None:
+        self._work = work = new_workspace(dim)
+        self._density = Density(source, work)
+        self._address = np.zeros(2, np.int64)
+        self._random = bind(noise.draw, key, self._address, work.noise, work.uniforms)
+        self._kernels: list[tuple[Kernel, Callback]] = []
+
+    def evaluate(self, layers: Layers, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self._density.use(layers)
+        trial, values, gradients = self._work.trial, np.empty(len(latent)), np.empty(latent.shape)
+        for row, point in enumerate(latent):
+            trial.position[:] = point
+            self._density.callback(VALUE)
+            values[row], gradients[row] = trial.value[0], trial.gradient
+        return values, gradients
+
+    def run(self, leg: Leg) -> tuple[tuple[Any, ...], np.ndarray, np.ndarray]:
+        order, work, density = leg.order, self._work, self._density
+        position, gradient, value = work.current
+        position[:], gradient[:], value[0], work.momentum[:] = leg.state
+        work.step_size[0], tuning = leg.stepping[0], leg.stepping[1].copy()
+        self._address[noise.CHAIN], self._address[noise.STEP] = leg.chain, order.first_step
+        density.use(order.layers)
+        kernel = self._bound(order.kernel)
+        handles = Handles(kernel.handle, density.callback.handle, self._random.handle)
+        vectors = np.empty((order.draws, order.keep, len(position)))
+        reports = np.zeros((order.draws, REPORT_LENGTH))
+        meters = density.meters
+        if not run_chain(
+            handles, work, meters, self._address, tuning, order.thin, vectors, reports
+        ):
+            raise broken_gradient(meters.broken)
+        state = position.copy(), gradient.copy(), value[0], work.momentum.copy()
+        return (*state, work.step_size[0], tuning), vectors, reports
+
+    def _bound(self, kernel: Kernel) -> Callback:
+        for known, callback in self._kernels:
+            if known is kernel:
+                return callback
+        transition, *settings = kernel.program(self._work)
+        callback = bind(transition, self._work, *settings)
+        self._kernels = [(kernel, callback), *self._kernels[: _KERNELS_KEPT - 1]]
+        return callback
+
+
+class _Runners:
+    """The function that is mapped. Each process makes as many runners as it uses at once."""
+
+    def __init__(self, source: Source, dim: int, key: Key) -> None:
+        self._recipe = source, dim, key
+        self._idle: list[_Runner] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._recipe
+
+    def __call__(self, leg: Leg) -> tuple[tuple[Any, ...], np.ndarray, np.ndarray]:
+        runner = self.take()
+        result = runner.run(leg)
+        self.give_back(runner)
+        return result
+
+    def take(self) -> _Runner:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return _Runner(*self._recipe)
+
+    def give_back(self, runner: _Runner) -> None:
+        self._idle.append(runner)

@@ -1,0 +1,105 @@
+"""The target as a compiled kernel sees it: through every transformation, behind one callback."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ensemblemcmc.compiling.callbacks import Callback, bind, call
+from ensemblemcmc.compiling.jit import jitable
+from ensemblemcmc.compiling.system import heed_signals, new_alarm
+from ensemblemcmc.gradient.drivers.base import Layers
+from ensemblemcmc.gradient.transformations.base import BACKWARD, FORWARD, Link
+from ensemblemcmc.gradient.vectors import copy, taint
+from ensemblemcmc.gradient.workspace import POSITION, Point, Workspace, has_broken_gradient
+from ensemblemcmc.targets.base import Batch, Target
+from ensemblemcmc.targets.gradients.base import Differentiable
+
+Source = Differentiable | Target
+_MOST_LAYERS = 3  # a preconditioner, the user's transformation, and bounds
+
+
+class Meters(NamedTuple):
+    """What a call leaves behind, besides the trial point."""
+
+    position: np.ndarray  # the trial point in the user's coordinates, which a target may spoil
+    log_jacobian: np.ndarray
+    evaluations: np.ndarray  # a running count
+    broken: np.ndarray  # a position whose gradient is broken, or NaN
+
+
+class Density:
+    """`callback(VALUE)` evaluates `work.trial`. Only layers that change are bound again."""
+
+    def __init__(self, source: Source, work: Workspace) -> None:
+        trial, dim, has_gradient = work.trial, len(work.noise), isinstance(source, Differentiable)
+        self._trial, self._inner = trial, Point(np.zeros(dim), np.zeros(dim), trial.value)
+        if isinstance(source, Differentiable):
+            self._target = source.evaluator(*self._inner)
+        else:
+            batch = Batch(self._inner.position[None], trial.value, np.zeros(1, np.int64))
+            self._target = source.evaluator(batch).callback
+        self.meters = Meters(
+            self._inner.position, np.zeros(1), np.zeros(1, np.int64), np.zeros(dim)
+        )
+        self._between = np.zeros((_MOST_LAYERS - 1, 2, dim))
+        self._layers: Layers = ()
+        self._callbacks: list[Callback] = []
+        self._handles = np.zeros(_MOST_LAYERS, np.int64)
+        self.callback = bind(
+            _evaluate,
+            self._target.handle,
+            self._handles,
+            has_gradient,
+            trial,
+            work.current.value,
+            self.meters,
+            new_alarm(),
+        )
+
+    def use(self, layers: Layers) -> None:
+        if len(layers) != len(self._layers):
+            self._layers, self._callbacks = (), []
+        sides = [self._trial[:2], *self._between[: len(layers) - 1], self._inner[:2]]
+        self._callbacks = [
+            self._callbacks[i]
+            if self._layers and layer is self._layers[i]
+            else layer.callback(Link._make([*sides[i], *sides[i + 1], self.meters.log_jacobian]))
+            for i, layer in enumerate(layers)
+        ]
+        self._layers = layers
+        self._handles[:] = 0
+        self._handles[: len(layers)] = [callback.handle for callback in self._callbacks]
+
+
+@jitable
+def _evaluate(
+    request: int,
+    _: int,
+    target: int,
+    layers: np.ndarray,
+    has_gradient: bool,
+    trial: Point,
+    current_value: np.ndarray,
+    meters: Meters,
+    alarm: np.ndarray,
+) -> int:
+    meters.log_jacobian[0] = 0.0
+    for i in range(_MOST_LAYERS):
+        if layers[i]:
+            call(layers[i], FORWARD, 0)
+    if request == POSITION:
+        return 0
+    if 0 * meters.log_jacobian[0] + taint(meters.position) != 0:  # the target never sees NaN
+        trial.value[0] = -np.inf
+        return 0
+    call(target, 0, 1)
+    meters.evaluations[0] += 1
+    heed_signals(alarm)
+    trial.value[0] += meters.log_jacobian[0]
+    if has_gradient:
+        for i in range(_MOST_LAYERS - 1, -1, -1):
+            if layers[i]:
+                call(layers[i], BACKWARD, 0)
+        if has_broken_gradient(trial, current_value[0]):
+            copy(meters.broken, meters.position)
+    return 0

@@ -1,0 +1,1 @@
+"""Changes of coordinates between a kernel and the target: preconditioners, bounds and flows."""
