@@ -135,9 +135,9 @@ class EnsembleSampler(old_spellings.OldSpellings):
         shows a tqdm bar, made with `progress_kwargs`. The run ends early, at a whole step, once
         `max_time` seconds have passed. Edits to the latest state carry into the next step.
         """
-        old = log_prob0, rstate0, blobs0
-        options = tune, skip_initial_state_check, thin_by, thin, store, progress, progress_kwargs
-        yield from self._new_run(initial_state, *old, iterations, *options, max_time).each_step()
+        arguments: list[Any] = [log_prob0, rstate0, blobs0, iterations, tune]
+        arguments += skip_initial_state_check, thin_by, thin, store, progress, progress_kwargs
+        yield from self._new_run(initial_state, *arguments, max_time=max_time).each_step()
 
     @hook
     def compute_log_prob(self, coords: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
