@@ -194,6 +194,8 @@ class Inputs:
         if kind is types.ModuleType and (found is not MISSING or thing.__name__ in _LAZY):
             return self.read(getattr, thing, name)
         if found is not MISSING and (kind is type or kind.__getattribute__ in _PLAIN_LOOKUP):
+            if kind is not type and found is not inspect.getattr_static(kind, name, MISSING):
+                return self.read(getattr, thing, name)  # the instance's own, so no descriptor
             if type(found) is property and kind is not type:
                 return self.read(getattr, kind, name)
             is_plain = type(found) in (types.FunctionType, staticmethod, classmethod, *_FIELDS)
