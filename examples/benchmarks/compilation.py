@@ -160,6 +160,8 @@ def predator_prey(theta, times, prey):
 
 
 def gaussian_process(theta, x, y, yerr):
+    if np.any(np.abs(theta) > 6):
+        return -np.inf
     amplitude, length = np.exp(theta)
     K = amplitude * np.exp(-0.5 * (x[:, None] - x[None, :]) ** 2 / length**2) + np.diag(yerr**2)
     _, logdet = np.linalg.slogdet(K)
@@ -167,7 +169,7 @@ def gaussian_process(theta, x, y, yerr):
 
 
 def gaussian_process_scipy(theta, x, y, yerr):
-    if theta[1] <= 0:
+    if not (-6 < theta[0] < 6 and 0 < theta[1] < 100):
         return -np.inf
     K = np.exp(theta[0] - np.abs(np.subtract.outer(x, x)) / theta[1]) + np.diag(yerr**2)
     factor = linalg.cho_factor(K)
@@ -193,6 +195,8 @@ class SpectralLine:
         return continuum + amplitude * np.exp(-0.5 * ((self.wavelength - centre) / width) ** 2)
 
     def __call__(self, theta):
+        if (np.abs(theta) > 100).any():
+            return -np.inf
         return -0.5 * np.sum(((self.flux - self.model(*theta)) / self.noise) ** 2)
 
 
@@ -248,10 +252,10 @@ def microseconds_per_update(state, seconds=0.03):
 def measure(function, position, args):
     """Whether `compile="auto"` compiles the function in a long run, and the rest of its row."""
     start = position + 1e-3 * np.random.default_rng(2).normal(size=(WALKERS, len(position)))
-    python = microseconds_per_update(em.initialize(1, function, start, args, compile=False))
     plan = analyse(function, args, {}, start[0])
     if isinstance(plan, Refusal):
-        return False, f"{python:.1f} | {plan.reason} | | | |"
+        return False, f"| | | | {plan.reason} |"
+    python = microseconds_per_update(em.initialize(1, function, start, args, compile=False))
     began = time.perf_counter()
     state = em.initialize(1, function, start, args, compile=True)
     seconds = time.perf_counter() - began

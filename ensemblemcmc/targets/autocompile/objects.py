@@ -10,9 +10,10 @@ import numpy as np
 
 from ensemblemcmc.targets.autocompile import (
     arrays,
-    calls,
+    builtin_calls,
     distributions,
     indexing,
+    library_calls,
     lists,
     models,
     scalars,
@@ -56,8 +57,8 @@ def require_reusable(values: Iterable[Value]) -> tuple[Value, ...]:
 def attribute(caller: Any, value: Value, name: str) -> Value:
     inputs = caller.inputs
     match value:
-        case Array() if name in calls.ATTRIBUTES:
-            return caller.call(Known(calls.ATTRIBUTES[name]), [value], {})
+        case Array() if name in library_calls.ATTRIBUTES:
+            return caller.call(Known(library_calls.ATTRIBUTES[name]), [value], {})
         case Array() if name in models.METHODS:
             return Partial(Known(models.METHODS[name]), (value,), {})
         case Growing() if name == "append":
@@ -177,7 +178,7 @@ def fields(inputs: Inputs, value: Value) -> dict[Any, Value]:
 def _view(inputs: Inputs, source: Value, items: Iterable[Value]) -> Series:
     if isinstance(source, Record):
         source.was_shared = True
-    return calls.iterator(inputs.w, Items(tuple(items)))
+    return builtin_calls.iterator(inputs.w, Items(tuple(items)))
 
 
 def _keys(inputs: Inputs, source: Value, /) -> Series:

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, interpolate, linalg, special, stats  # noqa: F401
 
@@ -140,7 +140,6 @@ def slicer(compiled):
     return compiled(sliced, ends), ends
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.integers(-10, 10) | st.integers(-(2**62), 2**62), min_size=3, max_size=3))
 def test_any_subscript_is_pythons_or_left_to_it(slicer, values):
     code, ends = slicer

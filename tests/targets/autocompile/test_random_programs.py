@@ -92,7 +92,7 @@ def compare(seed):
     return decided
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@settings(max_examples=60)
 @given(st.integers(0, 2**32))
 def test_a_translation_gives_pythons_values(seed):
     compare(seed)
