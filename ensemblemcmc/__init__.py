@@ -18,6 +18,7 @@ from ensemblemcmc.ensemble.records import Draws, Observation
 from ensemblemcmc.ensemble.state import EnsembleState
 from ensemblemcmc.ensemble.validation import validate_positions
 from ensemblemcmc.executors.base import SerialExecutor
+from ensemblemcmc.executors.cuda import CUDAExecutor
 from ensemblemcmc.executors.pool import PoolExecutor
 from ensemblemcmc.executors.threaded import ThreadedExecutor
 from ensemblemcmc.results.result import Result
@@ -28,6 +29,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BatchedLogDensity",
+    "CUDAExecutor",
     "CrankNicolsonMove",
     "DEMove",
     "DESnookerMove",

@@ -11,6 +11,7 @@ from ensemblemcmc.ensemble.schedule import Address
 from ensemblemcmc.ensemble.update import Transition, Walkers
 from ensemblemcmc.ensemble.workspace import Tally
 from ensemblemcmc.executors.base import Executor
+from ensemblemcmc.executors.cuda import CUDAExecutor
 from ensemblemcmc.targets.base import Target
 
 
@@ -43,4 +44,8 @@ class Driver(Protocol):
 def new_driver(
     walkers: Walkers, walker_ids: np.ndarray, mixture: MoveMixture, tally: Tally, executor: Executor
 ) -> Driver:
+    if isinstance(executor, CUDAExecutor):
+        from ensemblemcmc.ensemble.device.driver import DeviceDriver
+
+        return DeviceDriver(walkers, walker_ids, mixture, tally, executor.current_device())
     return HostDriver(walkers, walker_ids, mixture, tally, executor)

@@ -1,0 +1,1 @@
+"""Sweeps on a CUDA device, made of the same moves, decisions and streams as on the CPU."""
