@@ -13,10 +13,13 @@ from numba import cuda
 
 #: `launch(items, *arguments)` queues a kernel whose threads stride over that many items.
 Launch: TypeAlias = Callable[..., None]
+#: A kernel's argument whose content is `box[0]`.
+Box: TypeAlias = Any
 
 _WARP, _LARGEST_BLOCK = 32, 128
 # The least is about one block for each multiprocessor. Numba warns of fewer.
 _LEAST_BLOCKS, _MOST_BLOCKS = 128, 4096
+_MOST_ARRAYS_BY_VALUE = 2
 
 
 class Device(ABC):
@@ -38,26 +41,20 @@ class Device(ABC):
 
     @abstractmethod
     def compile(self, kernel: Any, *arguments: Any) -> Launch:
-        """Compile for these lent arguments. Launches must pass the same types: none is checked."""
+        """Compile for these boxes and numbers. Launches must pass the same types, unchecked."""
 
     @abstractmethod
-    def _lend_array(self, array: Any) -> Any: ...
+    def box(self, value: Any) -> Box:
+        """Lend `value`, made of numbers, device arrays and tuples, to kernels."""
 
-    def lend(self, value: Any) -> Any:
-        """`value` as a kernel's argument, sharing its arrays' memory."""
-
-        def lend_one(part: Any) -> Any:
-            if isinstance(part, bool | np.bool_):
-                return bool(part)
-            if isinstance(part, int | float | complex | np.number):
-                return part
-            if isinstance(part, self.xp.ndarray):
-                return self._lend_array(part)
-            raise TypeError(
-                f"a GPU takes numbers, arrays of numbers and tuples of them, not {part!r:.80}"
-            )
-
-        return map_tuples(lend_one, value)
+    def _checked(self, part: Any) -> Any:
+        if isinstance(part, bool | np.bool_):
+            return bool(part)
+        if isinstance(part, int | float | complex | np.number | self.xp.ndarray):
+            return part
+        raise TypeError(
+            f"a GPU takes numbers, arrays of numbers and tuples of them, not {part!r:.80}"
+        )
 
 
 class GPU(Device):
@@ -92,18 +89,57 @@ class GPU(Device):
 
     def compile(self, kernel: Any, *arguments: Any) -> Launch:
         specialized = kernel.specialize(*arguments)  # which spares each launch the typing
+        # Each launch iterates over these, and an OrderedDict would hash all their types to do so.
+        specialized.overloads = dict(specialized.overloads)
 
         def launch(items: int, *arguments: Any) -> None:
             # Small blocks spread a small group over all the multiprocessors.
             threads = _LARGEST_BLOCK if items >= _LEAST_BLOCKS * _LARGEST_BLOCK else _WARP
             blocks = min(max(math.ceil(items / threads), _LEAST_BLOCKS), _MOST_BLOCKS)
-            specialized[blocks, threads, self._stream](*arguments)
+            plain = [value.address if type(value) is _Pointer else value for value in arguments]
+            specialized[blocks, threads, self._stream](*plain)
 
         return launch
 
-    def _lend_array(self, array: Any) -> Any:
-        # Kernels are queued on CuPy's stream, so there is nothing to wait for.
-        return cuda.as_cuda_array(array, sync=False)
+    def box(self, value: Any) -> Box:
+        """Numba unpacks each array anew at every launch, which takes longer than most kernels.
+
+        So a value of several arrays is written to the device once, and kernels get its address.
+        """
+        parts = []
+
+        def lend(part: Any) -> Any:
+            parts.append(part := self._checked(part))
+            # Kernels are queued on CuPy's stream, so there is nothing to wait for.
+            is_array = isinstance(part, self.xp.ndarray)
+            return cuda.as_cuda_array(part, sync=False) if is_array else part
+
+        content = map_tuples(lend, value)
+        axes = [part.ndim for part in parts if isinstance(part, self.xp.ndarray)]
+        # Numba cannot store a bool through a pointer.
+        if len(axes) <= _MOST_ARRAYS_BY_VALUE or bool in map(type, parts):
+            return (content,)
+        # An array's record has five words, and two for each axis. A number has two at most.
+        pointer = _Pointer(self.xp.empty(6 * len(parts) + 2 * sum(axes), np.int64), content)
+        self.compile(_write, pointer, content)(1, pointer, content)
+        return pointer
+
+
+class _Pointer:
+    """Device memory that Numba types as a pointer to `content`, whose arrays it keeps alive."""
+
+    def __init__(self, memory: Any, content: Any) -> None:
+        from numba.cuda.typing.typeof import typeof
+
+        self.address: int = memory.data.ptr
+        self._numba_type_ = cuda.types.CPointer(typeof(content))
+        self._owned = memory, content
+
+
+@cuda.jit
+def _write(pointer: Any, content: Any) -> None:
+    if cuda.grid(1) == 0:
+        pointer[0] = content
 
 
 class Simulator(Device):
@@ -123,8 +159,8 @@ class Simulator(Device):
     def compile(self, kernel: Any, *arguments: Any) -> Launch:
         return lambda items, *arguments: kernel[3, 1](*arguments)
 
-    def _lend_array(self, array: Any) -> Any:
-        return array
+    def box(self, value: Any) -> Box:
+        return (map_tuples(self._checked, value),)
 
 
 def current_device() -> Device:

@@ -13,10 +13,17 @@ from types import ModuleType, SimpleNamespace
 
 import llvmlite.binding as llvm
 import numpy as np
+from cuda.core._kernel_arg_handler import ParamHolder
 from numba.cuda import codegen, dispatcher
 from numba.cuda.cudadrv import devices, driver
 
 BLOCKS, THREADS = 2, 3
+_C_TYPES = {
+    "i8": ctypes.c_int8,
+    "i32": ctypes.c_int32,
+    "float": ctypes.c_float,
+    "double": ctypes.c_double,
+}
 
 
 class Array:
@@ -33,6 +40,10 @@ class Array:
         interface = self._host.__array_interface__
         address = interface["data"][0] if self._host.size else 0
         return interface | {"data": (address, False), "stream": 1}
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._host.ctypes.data)
 
     def __array__(self, *args, **kwargs):
         raise TypeError("implicit conversion to a NumPy array is not allowed")
@@ -131,12 +142,12 @@ class Kernel:
         self._address = self._engine.get_function_address(library._entry_name)
 
     def run(self, arguments):
-        # As in cuda.core, a Python int is passed as a pointer-sized word and a bool as a byte.
-        words = {int: ctypes.c_int64, bool: ctypes.c_bool}
-        arguments = [words[type(a)](a) if type(a) in words else a for a in arguments]
-        sizes = {"i8": 1, "i32": 4, "float": 4}
-        assert list(map(ctypes.sizeof, arguments)) == [sizes.get(p, 8) for p in self._parameters]
-        thread = ctypes.CFUNCTYPE(None, *map(type, arguments))(self._address)
+        packed = ParamHolder(arguments)  # what cuda.core hands to cuLaunchKernel
+        assert len(arguments) == len(self._parameters)
+        kinds = [_C_TYPES.get(parameter, ctypes.c_int64) for parameter in self._parameters]
+        places = (ctypes.c_void_p * len(kinds)).from_address(packed.ptr)
+        arguments = [kind.from_address(place) for kind, place in zip(kinds, places, strict=True)]
+        thread = ctypes.CFUNCTYPE(None, *kinds)(self._address)
         for index in np.random.default_rng(len(arguments)).permutation(BLOCKS * THREADS):
             _registers["ctaid"].value, _registers["tid"].value = divmod(index, THREADS)
             thread(*arguments)

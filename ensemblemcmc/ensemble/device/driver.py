@@ -44,42 +44,35 @@ class DeviceDriver:
             raise TypeError("a GPU has no long double: use float32 or float64")
         self._device, self._tally, self._walker_ids = device, tally, walker_ids
         self._moves, self._schedule = mixture.moves, mixture.as_schedule()
-        self._groups = groups = np.array([move.groups for move in mixture.moves])
-        self._edges = np.zeros(groups.max() + 1, np.int64)
+        groups = [move.groups for move in mixture.moves]
+        self._groups, self._edges = np.array(groups), np.zeros(max(groups) + 1, np.int64)
         self._target: Target | None = None
         self._queue: _Queue | None = None
         self._queue_length = 1
         self.record(None)
-        xp, span = device.xp, range(groups.min(), groups.max() + 1)
         with device.active():
-            self.walkers = Walkers._make(map(xp.array, walkers))
-            self._work = workspace.new_workspace(self.walkers, walker_ids, span, xp)
-            self._shuffle = workspace.new_shuffle(walker_ids, xp)
-            self._counts = workspace.new_counts(len(walker_ids), len(groups), xp)
+            self._work = work = workspace.new_workspace(walkers, walker_ids, groups, device.xp)
             # Sweeps alternate between the two, so that the last complete one is always intact.
-            self._transitions = new_transition(self.walkers, xp), new_transition(self.walkers, xp)
+            self._transitions = work.transition, new_transition(work.walkers, device.xp)
+            self._boxes = [device.box(work._replace(transition=one)) for one in self._transitions]
             self._compile(mixture)
-        self.transition = self._transitions[0]
-        self.walker_acceptances = self._counts.walker_acceptances
+        self.walkers, self.transition = work.walkers, work.transition
+        self.walker_acceptances = work.counts.walker_acceptances
 
     def _compile(self, mixture: MoveMixture) -> None:
-        device = self._device
-        self._lent = device.lend((self._work, self._transitions, self._shuffle, self._counts))
-        work, (transition, _), shuffle, counts = self._lent
+        device, box = self._device, self._boxes[0]
         self._proposers = {
-            index: Proposer(move, device, self._work, transition)
-            for index, move in mixture.active_moves()
+            index: Proposer(move, device, self._work, box) for index, move in mixture.active_moves()
         }
-        sweep, address = work.sweep, ANY_TURN.address
-        self._choose_slots = device.compile(kernels.choose_slots, sweep, shuffle, address, 0, 0)
-        self._fill_slots = device.compile(kernels.fill_slots, sweep, shuffle, 0)
-        self._decide = device.compile(kernels.decide, work, transition, ANY_TURN)
-        self._commit = device.compile(kernels.commit, sweep, shuffle, counts, 0, 0)
+        self._choose_slots = device.compile(kernels.choose_slots, box, ANY_TURN.address, 0, 0)
+        self._fill_slots = device.compile(kernels.fill_slots, box, 0)
+        self._decide = device.compile(kernels.decide, box, ANY_TURN)
+        self._commit = device.compile(kernels.commit, box, 0, 0)
 
     def prepare(self, target: Target, evaluations: int) -> None:
         with self._device.active():
             if target is not self._target:
-                self._density = new_density(target, self._device, self._work)
+                self._density = new_density(target, self._device, self._work, self._boxes[0])
                 self._target = target
             self._density.args.refresh()
             for proposer in self._proposers.values():
@@ -132,12 +125,12 @@ class DeviceDriver:
             xp.copyto(work.walkers.logdensities, work.previous.logdensities, where=moved)
             moved.fill(False)
             work.batch.owners.fill(workspace.UNPROPOSED)
-            self._shuffle.heads.fill(workspace.NO_RANK)
+            work.shuffle.heads.fill(workspace.NO_RANK)
             self._count(self._queue, int(self._device.to_host(work.sweep.status)[SWEEPS]))
 
     def _new_queue(self) -> _Queue:
         status = self._work.sweep.status
-        for array in status, self._counts.acceptances, self._counts.evaluations:
+        for array in status, self._work.counts.acceptances, self._work.counts.evaluations:
             array.fill(0)
         status[FAULT : FAULT + 1].fill(NO_FAULT)
         self._queue = _Queue(Tally._make(array.copy() for array in self._tally), [])
@@ -145,24 +138,24 @@ class DeviceDriver:
 
     def _launch_sweep(self, queue: _Queue, address: Address) -> bool:
         """False if the device is known to have stopped."""
-        work, transitions, shuffle, counts = self._lent
         walkers, place = len(self._walker_ids), len(queue.move_indices)
         sweep_count = int(queue.before.sweep_count[0]) + place
         ticket, slot = place * walkers, (place + 1) % 2
         move_index = _plan(self._schedule, self._groups, self._edges, walkers, sweep_count, address)
         groups, edges = int(self._groups[move_index]), self._edges.tolist()
+        box = self._boxes[slot]
         queue.move_indices.append(move_index)
-        self._choose_slots(walkers, work.sweep, shuffle, address, groups, ticket)
-        self._fill_slots(walkers, work.sweep, shuffle, ticket)
+        self._choose_slots(walkers, box, address, groups, ticket)
+        self._fill_slots(walkers, box, ticket)
         for group in range(groups):
             turn = Turn(address, group, edges[group + 1] - edges[group], ticket + edges[group])
-            self._proposers[move_index](transitions[slot], turn)
-            if not self._density(turn):
+            self._proposers[move_index](box, turn)
+            if not self._density(box, turn):
                 return False
-            self._decide(turn.size, work, transitions[slot], turn)
+            self._decide(turn.size, box, turn)
         # Storing comes first, so that an interrupt cannot leave a counted sweep without its draw.
         self._store(sweep_count + 1, self._transitions[slot].accepted, move_index)
-        self._commit(walkers, work.sweep, shuffle, counts, move_index, ticket + walkers)
+        self._commit(walkers, box, move_index, ticket + walkers)
         return True
 
     def _store(self, sweep_count: int, accepted: Any, move_index: int) -> None:
@@ -181,11 +174,11 @@ class DeviceDriver:
             for published, latest in zip(*self._transitions, strict=True):
                 published[...] = latest
         tally, before, moves = self._tally, queue.before, queue.move_indices[:sweeps]
-        acceptances = self._device.to_host(self._counts.acceptances).sum(axis=1)
+        counts, to_host = self._work.counts, self._device.to_host
         runs = np.bincount(np.array(moves, np.int64), minlength=len(self._moves))
         tally.attempts[:] = before.attempts + runs * len(self._walker_ids)
-        tally.acceptances[:] = before.acceptances + acceptances
-        tally.evaluations[:] = before.evaluations + self._device.to_host(self._counts.evaluations)
+        tally.acceptances[:] = before.acceptances + to_host(counts.acceptances).sum(axis=1)
+        tally.evaluations[:] = before.evaluations + to_host(counts.evaluations)
         tally.move_index[:] = moves[-1] if moves else before.move_index
         tally.sweep_count[:] = before.sweep_count + sweeps
         self._queue = None

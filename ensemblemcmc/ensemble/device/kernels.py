@@ -1,5 +1,7 @@
 """The kernels of a sweep, in the order of their launches. Threads stride over their items.
 
+`box[0]` is the `Workspace`.
+
 An exception on a device ends its thread without a word. So each stage leaves marks that the next
 must overwrite, and `decide` turns a mark that is still there into a fault.
 """
@@ -22,16 +24,15 @@ from ensemblemcmc.ensemble.device.workspace import (
     OMITTED,
     SWEEPS,
     UNPROPOSED,
-    Counts,
     Shuffle,
     Sweep,
     Turn,
 )
-from ensemblemcmc.ensemble.schedule import Address, name_words, walker_stream
+from ensemblemcmc.ensemble.schedule import Address, WalkerWords, name_words, walker_stream
 from ensemblemcmc.ensemble.stages import move_to_candidate, submit
-from ensemblemcmc.ensemble.update import Transition, Walker, unsigned
-from ensemblemcmc.rng.streams import Random, block
-from ensemblemcmc.targets.base import Batch
+from ensemblemcmc.ensemble.update import Walker, unsigned
+from ensemblemcmc.executors.devices import Box
+from ensemblemcmc.rng.streams import Random, Stream, block
 
 
 @jitable
@@ -40,11 +41,16 @@ def _stopped(sweep: Sweep, ticket: int) -> bool:
     return sweep.status[FAULT] < ticket
 
 
+@jitable
+def _first_words(stream: Stream) -> WalkerWords:
+    """Each kernel computes them again, which costs a device less than storing them."""
+    return name_words(block(stream, 0))  # type: ignore[arg-type]
+
+
 @cuda.jit
-def choose_slots(
-    sweep: Sweep, shuffle: Shuffle, address: Address, groups: int, ticket: int
-) -> None:
+def choose_slots(box: Box, address: Address, groups: int, ticket: int) -> None:
     """Cut the groups, and enter each rank in the list of the slot that it takes."""
+    sweep, shuffle = box[0].sweep, box[0].shuffle
     if _stopped(sweep, ticket):
         return
     walkers = len(sweep.order)
@@ -52,21 +58,22 @@ def choose_slots(
         schedule.cut_groups(sweep.edges, groups, walkers, schedule.sweep_words(address)[1])
     for rank in range(cuda.grid(1), walkers, cuda.gridsize(1)):
         stream = walker_stream(address, sweep.walker_ids[shuffle.rows_by_id[rank]])
-        slot = schedule.shuffle_partner(name_words(block(stream, 0)), rank)
+        slot = schedule.shuffle_partner(_first_words(stream), rank)
         shuffle.choices[rank] = slot
         shuffle.links[rank] = cuda.atomic.exch(shuffle.heads, slot, rank)
 
 
 @cuda.jit
-def fill_slots(sweep: Sweep, shuffle: Shuffle, ticket: int) -> None:
+def fill_slots(box: Box, ticket: int) -> None:
+    sweep, shuffle = box[0].sweep, box[0].shuffle
     if _stopped(sweep, ticket):
         return
     for slot in range(cuda.grid(1), len(sweep.order), cuda.gridsize(1)):
-        sweep.order[slot] = shuffle.rows_by_id[final_rank(shuffle, slot)]
+        sweep.order[slot] = shuffle.rows_by_id[_final_rank(shuffle, slot)]
 
 
 @jitable
-def final_rank(shuffle: Shuffle, slot: int) -> int:
+def _final_rank(shuffle: Shuffle, slot: int) -> int:
     """The rank that the CPU's inside-out Fisher-Yates shuffle leaves in `slot`.
 
     There, rank r takes the slot that it chose and moves its holder to slot r. So a slot holds the
@@ -87,12 +94,12 @@ def final_rank(shuffle: Shuffle, slot: int) -> int:
 @functools.cache
 def phase_kernel(phase: Callable[..., None]) -> Any:
     @cuda.jit
-    def run_phase(work: Any, boxed: tuple[Any], turn: Turn) -> None:
-        sweep = work.sweep
+    def run_phase(box: Box, parameters: Box, turn: Turn) -> None:
+        sweep, positions = box[0].sweep, box[0].walkers.positions
         if _stopped(sweep, turn.ticket):
             return
-        others = update.complement_of(work.walkers.positions, sweep.order, sweep.edges, turn.group)
-        phase(boxed[0], others, np.int64(cuda.grid(1)), np.int64(cuda.gridsize(1)))
+        complement = update.complement_of(positions, sweep.order, sweep.edges, turn.group)
+        phase(parameters[0], complement, np.int64(cuda.grid(1)), np.int64(cuda.gridsize(1)))
 
     return run_phase
 
@@ -100,18 +107,18 @@ def phase_kernel(phase: Callable[..., None]) -> Any:
 @functools.cache
 def proposal_kernel(propose: Callable[..., float]) -> Any:
     @cuda.jit
-    def propose_group(work: Any, transition: Transition, boxed: tuple[Any], turn: Turn) -> None:
-        sweep, positions = work.sweep, work.walkers.positions
+    def propose_group(box: Box, parameters: Box, turn: Turn) -> None:
+        work = box[0]
+        sweep, positions, transition = work.sweep, work.walkers.positions, work.transition
         if _stopped(sweep, turn.ticket):
             return
         complement = update.complement_of(positions, sweep.order, sweep.edges, turn.group)
         for entry in range(cuda.grid(1), turn.size, cuda.gridsize(1)):
             row = unsigned(sweep.order[complement.gap_start + entry])
-            # Computing a block again costs a device less than storing it.
             stream = walker_stream(turn.address, sweep.walker_ids[row])
-            random = Random(stream, name_words(block(stream, 0)).move)
+            random = Random(stream, _first_words(stream).move)
             walker = Walker(row, positions[row], transition.candidates[row], random)
-            log_hastings = propose(boxed[0], walker, complement)
+            log_hastings = propose(parameters[0], walker, complement)
             work.batch.values[entry] = math.nan
             if submit(work, transition, row, log_hastings, entry) == entry:
                 work.batch.owners[entry] = OMITTED
@@ -126,19 +133,21 @@ def density_kernel(dispatcher: Any, builds: tuple[Any, ...]) -> Any:
     logdensity = cuda.jit(dispatcher.py_func, device=True)
 
     @cuda.jit
-    def evaluate(sweep: Sweep, batch: Batch, args: tuple[Any, ...], turn: Turn) -> None:
+    def evaluate(box: Box, args: Box, turn: Turn) -> None:
+        sweep, batch = box[0].sweep, box[0].batch
         if _stopped(sweep, turn.ticket):
             return
         for entry in range(cuda.grid(1), turn.size, cuda.gridsize(1)):
             if batch.owners[entry] >= 0:
-                batch.values[entry] = logdensity(batch.positions[entry], *args)
+                batch.values[entry] = logdensity(batch.positions[entry], *args[0])
 
     return evaluate
 
 
 @cuda.jit
-def decide(work: Any, transition: Transition, turn: Turn) -> None:
-    sweep, batch = work.sweep, work.batch
+def decide(box: Box, turn: Turn) -> None:
+    work = box[0]
+    sweep, batch, transition = work.sweep, work.batch, work.transition
     if _stopped(sweep, turn.ticket):
         return
     for entry in range(cuda.grid(1), turn.size, cuda.gridsize(1)):
@@ -150,7 +159,7 @@ def decide(work: Any, transition: Transition, turn: Turn) -> None:
         elif owner != OMITTED:
             row = unsigned(owner)
             transition.logdensities[row] = value
-            words = name_words(block(walker_stream(turn.address, sweep.walker_ids[row]), 0))
+            words = _first_words(walker_stream(turn.address, sweep.walker_ids[row]))
             uniform = schedule.acceptance_uniform(words)
             if not update.is_density(value):
                 cuda.atomic.min(sweep.status, FAULT, turn.ticket + entry)
@@ -159,8 +168,9 @@ def decide(work: Any, transition: Transition, turn: Turn) -> None:
 
 
 @cuda.jit
-def commit(sweep: Sweep, shuffle: Shuffle, counts: Counts, move_index: int, ticket: int) -> None:
+def commit(box: Box, move_index: int, ticket: int) -> None:
     """Count the sweep, and clear what it used. It can no longer be rolled back."""
+    sweep, shuffle, counts = box[0].sweep, box[0].shuffle, box[0].counts
     if _stopped(sweep, ticket):
         return
     thread, walkers, accepted = cuda.grid(1), len(sweep.moved), 0

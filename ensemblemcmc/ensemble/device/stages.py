@@ -17,8 +17,7 @@ from ensemblemcmc.ensemble.device.workspace import (
 )
 from ensemblemcmc.ensemble.moves.base import BaseMove, KernelMove, Layout
 from ensemblemcmc.ensemble.schedule import Address
-from ensemblemcmc.ensemble.update import Transition
-from ensemblemcmc.executors.devices import Device, Mirror
+from ensemblemcmc.executors.devices import Box, Device, Mirror
 from ensemblemcmc.rng.keys import derive_key
 from ensemblemcmc.targets.base import Target
 from ensemblemcmc.targets.batched import BatchedTarget
@@ -31,9 +30,7 @@ ANY_TURN = Turn(Address(derive_key(0), 0), 0, 0, 0)
 class Proposer:
     """Queues a move's phases and its proposals."""
 
-    def __init__(
-        self, move: BaseMove, device: Device, work: Workspace, transition: Transition
-    ) -> None:
+    def __init__(self, move: BaseMove, device: Device, work: Workspace, box: Box) -> None:
         name = type(move).__name__
         if not isinstance(move, KernelMove) or type(move).stages is not KernelMove.stages:
             raise TypeError(
@@ -42,37 +39,34 @@ class Proposer:
             )
         layout = Layout.of(work.walkers.positions, device.xp)
         propose, parameters, phases = move.kernel(layout)
-        self.parameters = Mirror(device, (parameters,))
+        self.parameters = Mirror(device, parameters)
         self._lanes = max(layout.walkers, layout.dim**2)
         with _compiling(name):
-            self._work, self._boxed = device.lend((work, self.parameters.value))
-            self._phases = [
-                device.compile(kernels.phase_kernel(phase), self._work, self._boxed, ANY_TURN)
-                for phase in phases
-            ]
-            self._propose = device.compile(
-                kernels.proposal_kernel(propose), self._work, transition, self._boxed, ANY_TURN
+            self._parameters = device.box(self.parameters.value)
+            *self._phases, self._propose = (
+                device.compile(kernel, box, self._parameters, ANY_TURN)
+                for kernel in (*map(kernels.phase_kernel, phases), kernels.proposal_kernel(propose))
             )
 
-    def __call__(self, transition: Transition, turn: Turn) -> None:
+    def __call__(self, box: Box, turn: Turn) -> None:
         for phase in self._phases:
-            phase(self._lanes, self._work, self._boxed, turn)
-        self._propose(turn.size, self._work, transition, self._boxed, turn)
+            phase(self._lanes, box, self._parameters, turn)
+        self._propose(turn.size, box, self._parameters, turn)
 
 
 class Density(Protocol):
     args: Mirror
     nan_hint: str
 
-    def __call__(self, turn: Turn) -> bool:
+    def __call__(self, box: Box, turn: Turn) -> bool:
         """Fill the batch's values. False if the device is known to have stopped."""
 
 
-def new_density(target: Target, device: Device, work: Workspace) -> Density:
+def new_density(target: Target, device: Device, work: Workspace, box: Box) -> Density:
     if isinstance(target, BatchedTarget):
         return _BatchFunction(target, device, work)
     if isinstance(target, CompiledTarget):
-        return _DeviceFunction(target, device, work)
+        return _DeviceFunction(target, device, box)
     raise TypeError(
         "a GPU cannot call a Python log density. Decorate it with numba.njit, or pass "
         "BatchedLogDensity(scalar, batch) with a batch function that takes CuPy arrays"
@@ -84,16 +78,16 @@ class _DeviceFunction:
 
     nan_hint = " On a GPU, an exception in the log density shows as NaN too."
 
-    def __init__(self, target: CompiledTarget, device: Device, work: Workspace) -> None:
+    def __init__(self, target: CompiledTarget, device: Device, box: Box) -> None:
         self.args = Mirror(device, target.args)
         with _compiling(f"the log density {target.function.__name__}"):
-            self._arguments = device.lend((work.sweep, work.batch, self.args.value))
+            self._args = device.box(self.args.value)
             builds = tuple(result.library for result in target.function.overloads.values())
             kernel = kernels.density_kernel(target.function, builds)
-            self._evaluate = device.compile(kernel, *self._arguments, ANY_TURN)
+            self._evaluate = device.compile(kernel, box, self._args, ANY_TURN)
 
-    def __call__(self, turn: Turn) -> bool:
-        self._evaluate(turn.size, *self._arguments, turn)
+    def __call__(self, box: Box, turn: Turn) -> bool:
+        self._evaluate(turn.size, box, self._args, turn)
         return True
 
 
@@ -104,7 +98,7 @@ class _BatchFunction:
         self.args, self.nan_hint = Mirror(device, target.args), target.nan_hint
         self._function, self._device, self._work = target.function.batch, device, work
 
-    def __call__(self, turn: Turn) -> bool:
+    def __call__(self, box: Box, turn: Turn) -> bool:
         status = self._device.to_host(self._work.sweep.status)
         if status[FAULT] != NO_FAULT:
             return False

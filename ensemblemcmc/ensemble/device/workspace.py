@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensemblemcmc.ensemble.schedule import Address
-from ensemblemcmc.ensemble.update import Walkers
+from ensemblemcmc.ensemble.update import Transition, Walkers
+from ensemblemcmc.ensemble.workspace import new_transition
 from ensemblemcmc.targets.base import Batch
 
 # Words of the status. The last begins each group's count of degenerate proposals in this sweep.
@@ -33,16 +34,6 @@ class Sweep(NamedTuple):
     status: np.ndarray
 
 
-class Workspace(NamedTuple):
-    """Named like the CPU's workspace, so that the helpers of its stages serve both."""
-
-    sweep: Sweep
-    walkers: Walkers
-    previous: Walkers
-    batch: Batch  # entry i is for the group's walker i
-    log_hastings: np.ndarray
-
-
 class Shuffle(NamedTuple):
     """For each slot, a linked list of the ranks that chose it."""
 
@@ -58,6 +49,19 @@ class Counts(NamedTuple):
     evaluations: np.ndarray  # (moves,), likewise
 
 
+class Workspace(NamedTuple):
+    """Named like the CPU's workspace, so that the helpers of its stages serve both."""
+
+    sweep: Sweep
+    shuffle: Shuffle
+    counts: Counts
+    walkers: Walkers
+    previous: Walkers
+    transition: Transition  # the one that the running sweep writes
+    batch: Batch  # entry i is for the group's walker i
+    log_hastings: np.ndarray
+
+
 class Turn(NamedTuple):
     """One group's update."""
 
@@ -67,34 +71,34 @@ class Turn(NamedTuple):
     ticket: int  # of its first walker
 
 
-def new_workspace(walkers: Walkers, walker_ids: np.ndarray, groups: range, xp: Any) -> Workspace:
-    """`walkers` are on the device. `groups` spans the numbers of groups that the moves use."""
-    positions, logdensities = walkers
+def new_workspace(
+    walkers: Walkers, walker_ids: np.ndarray, groups: list[int], xp: Any
+) -> Workspace:
+    """Copy `walkers` to the device. `groups` holds each move's number of groups."""
+    positions, logdensities = walkers = Walkers._make(map(xp.array, walkers))
     count = len(positions)
-    largest_group = -(-count // groups[0])
-    sweep = Sweep(
-        walker_ids=xp.array(walker_ids),
-        order=xp.zeros(count, np.int64),
-        edges=xp.zeros(groups[-1] + 1, np.int64),
-        moved=xp.zeros(count, bool),
-        status=xp.zeros(DEGENERATES + groups[-1], np.int64),
+    largest_group = -(-count // min(groups))
+    # The lists are read at random. Narrow words keep more of them in the cache.
+    word = np.int32 if count < 2**31 else np.int64
+    lists = [xp.full(count, NO_RANK, word) for _ in range(3)]
+    count_shapes = count, (len(groups), _STRIPES), len(groups)
+    return Workspace(
+        sweep=Sweep(
+            walker_ids=xp.array(walker_ids),
+            order=xp.zeros(count, np.int64),
+            edges=xp.zeros(max(groups) + 1, np.int64),
+            moved=xp.zeros(count, bool),
+            status=xp.zeros(DEGENERATES + max(groups), np.int64),
+        ),
+        shuffle=Shuffle(xp.array(np.argsort(walker_ids).astype(word)), *lists),
+        counts=Counts._make(xp.zeros(shape, np.int64) for shape in count_shapes),
+        walkers=walkers,
+        previous=Walkers(positions.copy(), logdensities.copy()),
+        transition=new_transition(walkers, xp),
+        batch=Batch(
+            positions[:largest_group].copy(),
+            logdensities[:largest_group].copy(),
+            xp.full(largest_group, UNPROPOSED, np.int64),
+        ),
+        log_hastings=xp.zeros(largest_group, positions.dtype),
     )
-    batch = Batch(
-        positions[:largest_group].copy(),
-        logdensities[:largest_group].copy(),
-        xp.full(largest_group, UNPROPOSED, np.int64),
-    )
-    previous = Walkers(positions.copy(), logdensities.copy())
-    return Workspace(sweep, walkers, previous, batch, xp.zeros(largest_group, positions.dtype))
-
-
-def new_shuffle(walker_ids: np.ndarray, xp: Any) -> Shuffle:
-    # These are read at random. Narrow words keep more of them in the cache.
-    word = np.int32 if len(walker_ids) < 2**31 else np.int64
-    lists = (xp.full(len(walker_ids), NO_RANK, word) for _ in range(3))
-    return Shuffle(xp.array(np.argsort(walker_ids).astype(word)), *lists)
-
-
-def new_counts(walkers: int, moves: int, xp: Any) -> Counts:
-    shapes = walkers, (moves, _STRIPES), moves
-    return Counts._make(xp.zeros(shape, np.int64) for shape in shapes)

@@ -136,14 +136,19 @@ def test_arguments_are_uploaded_and_edits_are_seen(wrap):
     assert_close(run(on_device), run(start))
 
 
-def test_arguments_of_every_kind():
+@pytest.mark.parametrize("switch", [np.True_, 1j])
+def test_arguments_of_every_kind(switch):
     @numba.njit
     def target(x, table, nothing, settings):
         (count, weight), is_on, scale = settings
-        return normal(x) * (scale[()] * weight) + is_on * count * table[1, 2] * x[0] + len(nothing)
+        return (
+            normal(x) * (scale[()] * weight)
+            + (is_on != 0) * count * table[1, 2] * x[0]
+            + len(nothing)
+        )
 
     table = np.arange(24.0).reshape(3, 8)[:, ::2] / 20
-    args = table, np.empty(0), ((2, np.float32(0.5)), np.True_, np.array(2.0))
+    args = table, np.empty(0), ((2, np.float32(0.5)), switch, np.array(2.0))
     assert_close(on_device(target, args=args).sample(3), start(target, args=args).sample(3))
 
 

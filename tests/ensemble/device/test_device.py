@@ -50,3 +50,18 @@ sys.modules["cupy"] = Module(cuda=Module(runtime=sys.modules[__name__]))
 def test_the_error_says_what_to_install(lack, message):
     done = python("-c", f"import sys\n{lack}\nimport ensemblemcmc\nensemblemcmc.CUDAExecutor()")
     assert message in done.stderr.splitlines()[-1]
+
+
+SMALL_BENCHMARK = """
+from examples.benchmarks import gpu
+gpu.ENSEMBLES, gpu.REGRESSION_WALKERS, gpu.ROWS = [(gpu.em.StretchMove(), 20)], [20], 10
+gpu.seconds_per_sweep.__defaults__ = 0, 1
+gpu.updates()
+gpu.regression_speed()
+"""
+
+
+@needs_numba_cuda
+def test_the_benchmark_runs():
+    done = python("-c", SMALL_BENCHMARK, simulate=True)
+    assert done.stdout.count("| 20 |") == 4, done.stderr

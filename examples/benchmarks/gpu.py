@@ -1,0 +1,110 @@
+"""The CUDA executor beside the CPU. Needs a GPU.
+
+Run `python examples/benchmarks/gpu.py`, or name some of: updates regression.
+"""
+
+import statistics
+import sys
+import time
+
+import numba
+import numpy as np
+
+import ensemblemcmc as em
+
+DIM, ROWS = 10, 100_000
+ENSEMBLES = (
+    (em.StretchMove(), 2**10),
+    (em.StretchMove(), 2**16),
+    (em.StretchMove(), 2**20),
+    (em.StretchMove(), 2**22),
+    (em.DEMove(), 2**20),
+    (em.DESnookerMove(), 2**20),
+    (em.GaussianReplacementMove(), 2**14),
+)
+REGRESSION_WALKERS = 1024, 16_384
+
+
+@numba.njit
+def gaussian(x):
+    total = 0.0
+    for value in x:
+        total -= value * value / 2
+    return total
+
+
+@numba.njit(fastmath=True)
+def regression(x, design, response):
+    total = 0.0
+    for row in range(len(response)):
+        residual = response[row]
+        for i in range(len(x)):
+            residual -= design[row, i] * x[i]
+        total -= residual * residual / 2
+    return total
+
+
+def regression_batch(values, positions, design, response):
+    """For NumPy or CuPy. Taking the walkers in pieces bounds the memory."""
+    for start in range(0, len(values), 1024):
+        residuals = positions[start : start + 1024] @ design.T
+        residuals -= response
+        residuals *= residuals
+        values[start : start + 1024] = residuals.sum(axis=1) / -2
+
+
+def seconds_per_sweep(state, duration=0.3, rounds=3):
+    """The median. `step` returns when the device has finished."""
+
+    def seconds(sweeps):
+        start = time.perf_counter()
+        state.step(sweeps)
+        return time.perf_counter() - start
+
+    sweeps = 1
+    seconds(sweeps)
+    while seconds(sweeps) < duration / 2:
+        sweeps *= 2
+    return statistics.median(seconds(sweeps) / sweeps for _ in range(rounds))
+
+
+def updates():
+    print(f"\n| move | walkers x {DIM} | dtype | updates a second | times one CPU core |")
+    print("|---|---|---|---|---|")
+    for move, walkers in ENSEMBLES:
+        for dtype in np.float64, np.float32:
+            initial = np.random.default_rng(0).standard_normal((walkers, DIM), dtype)
+            options = {"move": move, "logdensities": -(initial**2).sum(axis=1) / 2}
+            gpu, cpu = (
+                seconds_per_sweep(em.initialize(1, gaussian, initial, executor=where, **options))
+                for where in (em.CUDAExecutor(), em.SerialExecutor())
+            )
+            cells = type(move).__name__, f"{walkers:,}", dtype.__name__
+            print(f"| {' | '.join(cells)} | {walkers / gpu:.2e} | {cpu / gpu:.3g} |", flush=True)
+
+
+def regression_speed():
+    print(f"\n| walkers, {ROWS:,} rows | target | ms a sweep | times the threaded CPU |")
+    print("|---|---|---|---|")
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(ROWS, DIM)), rng.normal(size=ROWS)
+    targets = {"Numba": regression, "CuPy": em.BatchedLogDensity(regression, regression_batch)}
+    for walkers in REGRESSION_WALKERS:
+        initial = rng.normal(size=(walkers, DIM)) / ROWS**0.5
+        values = np.empty(walkers)
+        regression_batch(values, initial, *data)
+
+        def pace(target, executor, initial=initial, values=values):
+            state = em.initialize(1, target, initial, data, executor=executor, logdensities=values)
+            return seconds_per_sweep(state)
+
+        cpu = pace(regression, em.ThreadedExecutor())
+        for name, target in targets.items():
+            gpu = pace(target, em.CUDAExecutor())
+            print(f"| {walkers:,} | {name} | {1e3 * gpu:.3g} | {cpu / gpu:.3g} |", flush=True)
+
+
+if __name__ == "__main__":
+    parts = {"updates": updates, "regression": regression_speed}
+    for part in sys.argv[1:] or parts:
+        parts[part]()
