@@ -15,6 +15,14 @@ class Slope(NamedTuple):
     estimate: float
 
 
+def value_or_nan(density: Callable[[np.ndarray], Any], position: np.ndarray) -> Any:
+    """For a point that no sampler asked for, which may be outside the density's domain."""
+    try:
+        return density(position)
+    except (ArithmeticError, AssertionError, ValueError):
+        return np.nan
+
+
 @np.errstate(all="ignore")
 def find_mismatch(
     density: Callable[[np.ndarray], Any], position: np.ndarray, gradient: np.ndarray
@@ -49,7 +57,7 @@ def _slopes(
     for step in np.outer([size, 1.0] if size else [1.0], STEPS).flat:
         if step < 1e4 * precision * size:
             continue
-        values = [density(position + k * step * direction) for k in (-2, -1, 1, 2)]
+        values = [value_or_nan(density, position + k * step * direction) for k in (-2, -1, 1, 2)]
         if np.isfinite(values).all():
             slopes = np.diff(np.array([*values[:2], centre, *values[2:]], float)) / step
             rounding = 4 * precision * max(abs(float(centre)), 1.0) / step
