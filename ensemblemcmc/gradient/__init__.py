@@ -3,6 +3,7 @@
 from ensemblemcmc.gradient.adaptation.base import Adaptation, StepSizeOnly
 from ensemblemcmc.gradient.adaptation.fisher import FisherDiagonal, FisherLowRank
 from ensemblemcmc.gradient.adaptation.stan import StanWindows
+from ensemblemcmc.gradient.approximation import Laplace, LaplaceError, laplace
 from ensemblemcmc.gradient.batched import BatchedValueAndGradient
 from ensemblemcmc.gradient.chains import Chains
 from ensemblemcmc.gradient.draws import Draws
@@ -10,6 +11,7 @@ from ensemblemcmc.gradient.kernels.base import Kernel
 from ensemblemcmc.gradient.kernels.hmc import HMC
 from ensemblemcmc.gradient.kernels.langevin import UnderdampedLangevin
 from ensemblemcmc.gradient.kernels.mala import MALA
+from ensemblemcmc.gradient.kernels.mmala import MMALA
 from ensemblemcmc.gradient.kernels.nuts import NUTS
 from ensemblemcmc.gradient.kernels.random_walk import RandomWalk
 from ensemblemcmc.gradient.sampling import sample, to_result
@@ -21,6 +23,7 @@ from ensemblemcmc.targets.gradients.given import ValueAndGradient
 __all__ = [
     "HMC",
     "MALA",
+    "MMALA",
     "NUTS",
     "Adaptation",
     "BatchedValueAndGradient",
@@ -31,6 +34,8 @@ __all__ = [
     "FisherDiagonal",
     "FisherLowRank",
     "Kernel",
+    "Laplace",
+    "LaplaceError",
     "LowRank",
     "RandomWalk",
     "StanWindows",
@@ -38,6 +43,7 @@ __all__ = [
     "Transformation",
     "UnderdampedLangevin",
     "ValueAndGradient",
+    "laplace",
     "sample",
     "to_result",
     "warm_up",

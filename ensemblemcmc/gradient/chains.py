@@ -194,11 +194,11 @@ class Chains:
 
     def evaluate(self, latent: ArrayLike) -> np.ndarray:
         """What `latent_logdensities` would be at points of shape (..., dim). NaN is left as is."""
-        points = self._as_points(latent)
-        driver = self.model.driver(needs_gradient=False, runs_in_lockstep=True)
-        values = driver.evaluate(self._layers, points.reshape(-1, self.dim))[0]
-        self._now = self._now._replace(evaluations=self.evaluations + len(values))
-        return values.reshape(points.shape[:-1])
+        return self._evaluate(latent, needs_gradient=False)[0]
+
+    def evaluate_with_gradients(self, latent: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """`evaluate`, and its gradients. Where a value is not finite they mean nothing."""
+        return self._evaluate(latent, needs_gradient=True)
 
     def move_to(self, latent: ArrayLike, latent_logdensities: ArrayLike) -> None:
         """Put each chain at a latent point. The caller answers for keeping the target invariant."""
@@ -268,6 +268,12 @@ class Chains:
     def _driver(self, kernel: Kernel) -> Driver:
         require_kernel(kernel)
         return self.model.driver(kernel.needs_gradient, kernel.runs_in_lockstep)
+
+    def _evaluate(self, latent: ArrayLike, needs_gradient: bool) -> tuple[np.ndarray, np.ndarray]:
+        points, driver = self._as_points(latent), self.model.driver(needs_gradient, True)
+        values, gradients = driver.evaluate(self._layers, points.reshape(-1, self.dim))
+        self._now = self._now._replace(evaluations=self.evaluations + len(values))
+        return values.reshape(points.shape[:-1]), gradients.reshape(points.shape)
 
     def _as_points(self, points: ArrayLike) -> np.ndarray:
         array = np.asarray(points, float)

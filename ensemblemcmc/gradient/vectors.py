@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, type_callable
+from numba.extending import lower_builtin, overload, type_callable
 
 _WIDTH = 8
 _DOUBLE, _INT32 = ir.DoubleType(), ir.IntType(32)
@@ -147,6 +147,20 @@ blend = elementwise(lambda a, x, b, y: a * x + b * y)
 dot = summed(lambda x, y: x * y)
 #: Zero if every coordinate is finite, and NaN otherwise.
 taint = summed(lambda x: x - x)
+
+
+def matvec(out: Any, matrix: Any, vector: Any) -> None:
+    """`out` must be another array than `vector`."""
+    out[...] = vector @ matrix.T
+
+
+@overload(matvec, jit_options={"forceinline": True})
+def _matvec(out, matrix, vector):  # type: ignore[no-untyped-def]
+    def implementation(out, matrix, vector):  # type: ignore[no-untyped-def]
+        for i in range(len(out)):
+            out[i] = dot(matrix[i], vector)
+
+    return implementation
 
 
 def where(condition: Any, yes: Any, no: Any) -> Any:

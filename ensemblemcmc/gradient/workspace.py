@@ -15,8 +15,9 @@ from ensemblemcmc.compiling.callbacks import call
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.gradient.vectors import copy, taint
 
-#: What `density` can be asked for. `POSITION` maps the trial point without evaluating it.
-VALUE, POSITION = range(2)
+#: What `density` can be asked for. Compiled, it also fills just `image.position` (`POSITION`), or
+#: turns any `image.gradient` into `trial.gradient` (`PULL_BACK`). Neither calls the target.
+VALUE, POSITION, PULL_BACK = range(3)
 #: The purposes of a chain's random streams.
 NORMALS, UNIFORMS, PYTHON = range(3)
 UNIFORMS_PER_BLOCK = 4
@@ -37,6 +38,7 @@ class Point(NamedTuple):
 class Workspace(NamedTuple):
     current: Point
     trial: Point  # where `evaluate` works
+    image: Point  # the trial point as the target sees it, which the target may spoil
     momentum: Any  # kept from step to step, for kernels that refresh it only in part
     noise: Any
     uniforms: Any
@@ -52,7 +54,7 @@ def new_workspace(dim: int, chains: int | None = None, xp: ModuleType = np) -> W
         return Point(xp.zeros(vector), xp.zeros(vector), xp.zeros((1, *scalar)))
 
     scalars = (xp.zeros((count, *scalar)) for count in (UNIFORMS_PER_BLOCK, 1, REPORT_LENGTH))
-    return Workspace(point(), point(), xp.zeros(vector), xp.zeros(vector), *scalars)
+    return Workspace(point(), point(), point(), xp.zeros(vector), xp.zeros(vector), *scalars)
 
 
 def invoke(callback: Any, first: int, second: int) -> int:

@@ -18,7 +18,8 @@ _FEWEST_STEPS = 20
 _SMALL_DIM = 40  # up to which a whole matrix costs about as much as a few directions
 _AMPLE_DRAWS = 10  # for each parameter: enough to trust a whole matrix
 _MOST_DRAWS = 256  # used where there are more parameters than that, since the cost is cubic
-_RIDGE = 1e-12
+_RIDGE = 1e-8  # its square must survive rounding
+_MOST_PASSES = 3
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class FisherDiagonal(Adaptation):
             scale = np.where(known, scale, spread)
             if not 0 < scale.min() <= scale.max() < np.inf:
                 return previous
-            offsets[:, ~known] = forces[:, ~known] = 0
+            forces[:, ~known] = -offsets[:, ~known] / scale[~known] ** 2
         return self._refine(offsets / scale, forces * scale, scale, location)
 
     def _refine(
@@ -95,7 +96,8 @@ class FisherLowRank(FisherDiagonal):
             variances, directions = _principal_axes(offsets, forces)
             wanted = self._is_off(variances)
             if wanted.any() and (dim <= _SMALL_DIM or 2 * wanted.sum() > dim):
-                return Dense(scale[:, None] * directions.T * np.sqrt(variances), location)
+                factor = _whitening(offsets, forces, variances, directions)
+                return Dense(scale[:, None] * factor, location)
         else:
             # With few draws, chance makes directions look off. Keep those that others confirm.
             half = draws // 2
@@ -123,11 +125,33 @@ def _principal_axes(offsets: np.ndarray, forces: np.ndarray) -> tuple[np.ndarray
         return variances, directions @ span.T
     spread, stiffness = offsets.T @ offsets, forces.T @ forces
     ridge = _RIDGE * (spread.trace() + stiffness.trace()) * np.eye(len(spread))
-    # With cov(offsets) = A A^T, cov(forces) = B B^T and B^T A = U D V^T, S = A V D^-1 V^T A^T.
-    a, b = np.linalg.cholesky(spread + ridge), np.linalg.cholesky(stiffness + ridge)
-    _, singular, right = np.linalg.svd(b.T @ a)
-    axes, deviations, _ = np.linalg.svd(a @ right.T / np.sqrt(singular))
-    return deviations**2, axes.T
+    # With cov(offsets) = A A^T and A^T cov(forces) A = V D V^T, S = A V D^(-1/2) V^T A^T.
+    root = np.linalg.cholesky(spread + ridge)
+    products, axes = _eigen(root.T @ (stiffness + ridge) @ root)
+    factor = root @ axes / products**0.25
+    variances, axes = _eigen(factor @ factor.T)
+    return variances, axes.T
+
+
+def _whitening(
+    offsets: np.ndarray, forces: np.ndarray, variances: np.ndarray, directions: np.ndarray
+) -> np.ndarray:
+    """A square root of S. What the ridge hid of a very thin target shows in a further pass."""
+    factor = step = directions.T * np.sqrt(variances)
+    for _ in range(_MOST_PASSES - 1):
+        if (variances.min() / variances.max()) > 100 * _RIDGE:
+            break
+        offsets, forces = offsets @ directions.T / np.sqrt(variances), forces @ step
+        variances, directions = _principal_axes(offsets, forces)
+        step = directions.T * np.sqrt(variances)
+        factor = factor @ step
+    return factor
+
+
+def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For a matrix that is positive definite but for rounding."""
+    values, vectors = np.linalg.eigh(matrix)
+    return np.maximum(values, _RIDGE**2 * values[-1]), vectors
 
 
 def _squares(values: np.ndarray, kept: str = "k") -> np.ndarray:

@@ -17,9 +17,9 @@ from ensemblemcmc.gradient.drivers.base import (
     broken_gradient,
 )
 from ensemblemcmc.gradient.drivers.density import Density, Source
-from ensemblemcmc.gradient.drivers.loop import Handles, run_chain
+from ensemblemcmc.gradient.drivers.loop import Handles, evaluate_rows, run_chain
 from ensemblemcmc.gradient.kernels.base import Kernel
-from ensemblemcmc.gradient.workspace import REPORT_LENGTH, VALUE, new_workspace
+from ensemblemcmc.gradient.workspace import REPORT_LENGTH, new_workspace
 from ensemblemcmc.rng.keys import Key
 
 _KERNELS_KEPT = 4
@@ -65,15 +65,13 @@ class _Runner:
         self._density = Density(source, work)
         self._address = np.zeros(2, np.int64)
         self._random = bind(noise.draw, key, self._address, work.noise, work.uniforms)
-        self._kernels: list[tuple[Kernel, Callback]] = []
+        self._kernels: list[tuple[Kernel, Callback, object]] = []  # with what they call
 
     def evaluate(self, layers: Layers, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self._density.use(layers)
-        trial, values, gradients = self._work.trial, np.empty(len(latent)), np.empty(latent.shape)
-        for row, point in enumerate(latent):
-            trial.position[:] = point
-            self._density.callback(VALUE)
-            values[row], gradients[row] = trial.value[0], trial.gradient
+        latent = np.require(latent, float, "CW")
+        values, gradients = np.empty(len(latent)), np.empty(latent.shape)
+        evaluate_rows(self._density.callback.handle, self._work.trial, latent, values, gradients)
         return values, gradients
 
     def run(self, leg: Leg) -> tuple[tuple[Any, ...], np.ndarray, np.ndarray]:
@@ -96,12 +94,13 @@ class _Runner:
         return (*state, work.step_size[0], tuning), vectors, reports
 
     def _bound(self, kernel: Kernel) -> Callback:
-        for known, callback in self._kernels:
+        for known, callback, _ in self._kernels:
             if known is kernel:
                 return callback
         transition, *settings = kernel.program(self._work)
-        callback = bind(transition, self._work, *settings)
-        self._kernels = [(kernel, callback), *self._kernels[: _KERNELS_KEPT - 1]]
+        data = (each.handle if isinstance(each, Callback) else each for each in settings)
+        callback = bind(transition, self._work, *data)
+        self._kernels = [(kernel, callback, settings), *self._kernels[: _KERNELS_KEPT - 1]]
         return callback
 
 

@@ -10,7 +10,7 @@ from ensemblemcmc.compiling.system import heed_signals, new_alarm
 from ensemblemcmc.gradient.drivers.base import Layers
 from ensemblemcmc.gradient.transformations.base import BACKWARD, FORWARD, Link
 from ensemblemcmc.gradient.vectors import copy, taint
-from ensemblemcmc.gradient.workspace import POSITION, Point, Workspace, has_broken_gradient
+from ensemblemcmc.gradient.workspace import POSITION, VALUE, Point, Workspace, has_broken_gradient
 from ensemblemcmc.targets.base import Batch, Target
 from ensemblemcmc.targets.gradients.base import Differentiable
 
@@ -21,7 +21,6 @@ _MOST_LAYERS = 3  # a preconditioner, the user's transformation, and bounds
 class Meters(NamedTuple):
     """What a call leaves behind, besides the trial point."""
 
-    position: np.ndarray  # the trial point in the user's coordinates, which a target may spoil
     log_jacobian: np.ndarray
     evaluations: np.ndarray  # a running count
     broken: np.ndarray  # a position whose gradient is broken, or NaN
@@ -32,15 +31,13 @@ class Density:
 
     def __init__(self, source: Source, work: Workspace) -> None:
         trial, dim, has_gradient = work.trial, len(work.noise), isinstance(source, Differentiable)
-        self._trial, self._inner = trial, Point(np.zeros(dim), np.zeros(dim), trial.value)
+        self._trial, self._image = trial, work.image
         if isinstance(source, Differentiable):
-            self._target = source.evaluator(*self._inner)
+            self._target = source.evaluator(*self._image)
         else:
-            batch = Batch(self._inner.position[None], trial.value, np.zeros(1, np.int64))
+            batch = Batch(self._image.position[None], work.image.value, np.zeros(1, np.int64))
             self._target = source.evaluator(batch).callback
-        self.meters = Meters(
-            self._inner.position, np.zeros(1), np.zeros(1, np.int64), np.zeros(dim)
-        )
+        self.meters = Meters(np.zeros(1), np.zeros(1, np.int64), np.zeros(dim))
         self._between = np.zeros((_MOST_LAYERS - 1, 2, dim))
         self._layers: Layers = ()
         self._callbacks: list[Callback] = []
@@ -51,6 +48,7 @@ class Density:
             self._handles,
             has_gradient,
             trial,
+            work.image,
             work.current.value,
             self.meters,
             new_alarm(),
@@ -59,7 +57,7 @@ class Density:
     def use(self, layers: Layers) -> None:
         if len(layers) != len(self._layers):
             self._layers, self._callbacks = (), []
-        sides = [self._trial[:2], *self._between[: len(layers) - 1], self._inner[:2]]
+        sides = [self._trial[:2], *self._between[: len(layers) - 1], self._image[:2]]
         self._callbacks = [
             self._callbacks[i]
             if self._layers and layer is self._layers[i]
@@ -79,6 +77,7 @@ def _evaluate(
     layers: np.ndarray,
     has_gradient: bool,
     trial: Point,
+    image: Point,
     current_value: np.ndarray,
     meters: Meters,
     alarm: np.ndarray,
@@ -89,17 +88,18 @@ def _evaluate(
             call(layers[i], FORWARD, 0)
     if request == POSITION:
         return 0
-    if 0 * meters.log_jacobian[0] + taint(meters.position) != 0:  # the target never sees NaN
-        trial.value[0] = -np.inf
-        return 0
-    call(target, 0, 1)
-    meters.evaluations[0] += 1
-    heed_signals(alarm)
-    trial.value[0] += meters.log_jacobian[0]
+    if request == VALUE:
+        if 0 * meters.log_jacobian[0] + taint(image.position) != 0:  # the target never sees NaN
+            trial.value[0] = -np.inf
+            return 0
+        call(target, 0, 1)
+        meters.evaluations[0] += 1
+        heed_signals(alarm)
+        trial.value[0] = image.value[0] + meters.log_jacobian[0]
     if has_gradient:
         for i in range(_MOST_LAYERS - 1, -1, -1):
             if layers[i]:
                 call(layers[i], BACKWARD, 0)
-        if has_broken_gradient(trial, current_value[0]):
-            copy(meters.broken, meters.position)
+        if request == VALUE and has_broken_gradient(trial, current_value[0]):
+            copy(meters.broken, image.position)
     return 0

@@ -15,6 +15,8 @@ from ensemblemcmc.gradient.workspace import (
     ACCEPTANCE,
     LOGDENSITY,
     POSITION,
+    VALUE,
+    Point,
     Workspace,
 )
 
@@ -55,9 +57,20 @@ def run_chain(
         if keep == POSITIONS:
             copy(work.trial.position, current.position)
             call(handles.density, POSITION, 0)
-            copy(vectors[draw, 0], meters.position)
+            copy(vectors[draw, 0], work.image.position)
             reports[draw, LOGDENSITY] = current.value[0] - meters.log_jacobian[0]
         elif keep == LATENT:
             copy(vectors[draw, 0], current.position)
             copy(vectors[draw, 1], current.gradient)
     return True
+
+
+@jit
+def evaluate_rows(
+    density: int, trial: Point, latent: np.ndarray, values: np.ndarray, gradients: np.ndarray
+) -> None:
+    for row in range(len(latent)):
+        copy(trial.position, latent[row])
+        call(density, VALUE, 0)
+        values[row] = trial.value[0]
+        copy(gradients[row], trial.gradient)

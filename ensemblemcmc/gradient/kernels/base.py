@@ -24,8 +24,6 @@ class Kernel(ABC):
     target_acceptance: float = 0.8
 
     needs_gradient: ClassVar[bool] = True
-    #: Whether the transition has no branch, so that it can advance many chains at once.
-    runs_in_lockstep: ClassVar[bool] = True
     #: What it reports besides "acceptance_rate", "diverging" and "n_steps".
     statistics: ClassVar[tuple[str, ...]] = ()
     #: What the user should know about the draws, in whole sentences.
@@ -45,7 +43,23 @@ class Kernel(ABC):
 
     @abstractmethod
     def program(self, work: Workspace) -> tuple[Any, ...]:
-        """A jitable transition, as `workspace` describes it, and then its settings and scratch."""
+        """A jitable transition, as `workspace` describes it, and then its settings and scratch.
+
+        A `Callback` among them arrives as its handle.
+        """
+
+    @property
+    def runs_in_lockstep(self) -> bool:
+        """Whether the transition has no branch, so that it can advance many chains at once."""
+        return True
+
+    @property
+    def is_hamiltonian(self) -> bool:
+        return "energy" in self.statistics
+
+    @property
+    def wants_preconditioner(self) -> bool:
+        return True
 
     def first_step_size(self, dim: int) -> float:
         """About right for a standard normal."""

@@ -53,7 +53,6 @@ class NUTS(Kernel):
     max_depth: int = 10
     harmonic: bool | None = None
 
-    runs_in_lockstep = False
     statistics = ("energy", "tree_depth")
 
     def __post_init__(self) -> None:
@@ -70,6 +69,10 @@ class NUTS(Kernel):
         positions, momenta = np.zeros((2, slots, dim))
         tree = Tree(positions, momenta, np.zeros((len(_ENDS), dim)), candidate)
         return transition, tree, self.max_depth, bool(self.harmonic)
+
+    @property
+    def runs_in_lockstep(self) -> bool:
+        return False
 
     @property
     def largest_step_size(self) -> float:

@@ -12,7 +12,7 @@ from ensemblemcmc.compiling.callbacks import Callback, bind
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.executors.base import Executor
 from ensemblemcmc.gradient.transformations.base import FORWARD, Link, Transformation
-from ensemblemcmc.gradient.vectors import add_scaled, copy, dot, multiply
+from ensemblemcmc.gradient.vectors import add_scaled, copy, dot, matvec, multiply
 
 
 class Linear(Transformation):
@@ -20,10 +20,9 @@ class Linear(Transformation):
 
     def __init__(self, dim: int, location: ArrayLike, log_determinant: float) -> None:
         self.dim, self.log_determinant = dim, float(log_determinant)
-        self.location = _finite("location", location) + np.zeros(1)
-        if self.location.shape not in ((1,), (dim,)):
-            raise ValueError(f"location must have shape ({dim},), not {self.location.shape}")
-        self.location = self.location + np.zeros(dim)
+        if np.shape(location) not in ((), (dim,)):
+            raise ValueError(f"location must have shape ({dim},), not {np.shape(location)}")
+        self.location = _finite("location", location) + np.zeros(dim)
 
     @abstractmethod
     def stretch(self, vectors: Any) -> Any:
@@ -210,12 +209,11 @@ def _dense(
     columns: Any,
 ) -> int:
     if direction == FORWARD:
-        for i in range(len(rows)):
-            link.position[i] = location[i] + dot(rows[i], link.latent)
+        matvec(link.position, rows, link.latent)
+        add_scaled(link.position, link.position, 1.0, location)
         link.log_jacobian[0] += log_determinant
     else:
-        for i in range(len(rows)):
-            link.latent_gradient[i] = dot(columns[i], link.position_gradient)
+        matvec(link.latent_gradient, columns, link.position_gradient)
     return 0
 
 
