@@ -9,6 +9,17 @@ from ensemblemcmc.emcee.emcee_version import __version__
 from ensemblemcmc.emcee.ensemble import EnsembleSampler, walkers_independent
 from ensemblemcmc.emcee.state import State
 
+__bibtex__ = """@article{emcee,
+  author = {Foreman-Mackey, Daniel and Hogg, David W. and Lang, Dustin and Goodman, Jonathan},
+  title = {emcee: The {MCMC} Hammer},
+  journal = {Publications of the Astronomical Society of the Pacific},
+  volume = {125},
+  pages = {306},
+  year = {2013},
+  doi = {10.1086/670067}
+}
+"""
+
 __all__ = [
     "EnsembleSampler",
     "State",

@@ -16,13 +16,13 @@ def gather(blobs: list[Blob | None], log_prob: np.ndarray, dtype: DTypeLike | No
     Calls outside the support have no say in its type, and may return any placeholder, or none.
     """
     inside = (log_prob > -np.inf).tolist()
-    if all(inside) and None not in blobs:
+    if all(inside) and all(blobs):
         return _stack(blobs, dtype)
-    given = [blob is not None for blob in blobs]
+    given = list(map(bool, blobs))
     if not any(given):
         return None
     deciding = inside if any(inside) else given
-    if None in (chosen := list(itertools.compress(blobs, deciding))):
+    if not all(chosen := list(itertools.compress(blobs, deciding))):
         raise ValueError(
             "log_prob_fn returns blobs for some positions, and a bare finite number for others. "
             "Only -inf may come without blobs"
@@ -31,7 +31,7 @@ def gather(blobs: list[Blob | None], log_prob: np.ndarray, dtype: DTypeLike | No
     array = _blanks((len(blobs), *known.shape[1:]), known.dtype)
     array[deciding] = known
     for row, blob in enumerate(blobs):
-        if blob is not None and not deciding[row]:
+        if blob and not deciding[row]:
             _keep_if_it_fits(array, row, blob, dtype)
     return array
 

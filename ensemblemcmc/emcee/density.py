@@ -79,7 +79,7 @@ class Density:
         elif _FLOATS.issuperset(map(type, results)):
             log_prob = np.array(results, dtype)
         else:
-            values, extras = zip(*map(_split, results), strict=True)
+            values, extras = _split_all(results)
             log_prob = np.array(values, dtype)
         if self.nan_count is not None:
             is_nan = np.isnan(log_prob)
@@ -89,15 +89,22 @@ class Density:
             self.returns_numbers = False
             if not any(extras):  # sequences of one number
                 return log_prob, None
-            return log_prob, blobs.gather([b or None for b in extras], log_prob, self._blobs_dtype)
+            return log_prob, blobs.gather(extras, log_prob, self._blobs_dtype)
         self.returns_numbers = self.returns_numbers or bool((log_prob > -np.inf).any())
         return log_prob, None
 
 
+def _split_all(results: Any) -> tuple[Any, Any]:
+    if set(map(type, results)) == {tuple} and all(results):
+        values: Any = [result[0] for result in results]
+        if _FLOATS.issuperset(map(type, values)):
+            return values, [result[1:] for result in results]
+    values, extras = zip(*map(_split, results), strict=True)
+    return values, list(extras)
+
+
 def _split(result: Any) -> tuple[Any, blobs.Blob | None]:
     """A sequence is a log probability followed by blobs."""
-    if type(result) is tuple and result:
-        return as_real(result[0]), result[1:]
     is_array = getattr(result, "ndim", 0) > 0
     if (is_array or isinstance(result, tuple | list)) and len(result) > is_array:
         first, *rest = result

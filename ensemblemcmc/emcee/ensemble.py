@@ -41,6 +41,8 @@ class EnsembleSampler(old_spellings.OldSpellings):
     function counts as -inf, and adds to `nan_count`.
     """
 
+    _was_read = False  # once set during a run, each step is stored before the next begins
+
     def __init__(
         self,
         nwalkers: int,
@@ -137,7 +139,8 @@ class EnsembleSampler(old_spellings.OldSpellings):
         """
         arguments: list[Any] = [log_prob0, rstate0, blobs0, iterations, tune]
         arguments += skip_initial_state_check, thin_by, thin, store, progress, progress_kwargs
-        yield from self._new_run(initial_state, *arguments, max_time=max_time).each_step()
+        arguments.append(max_time)
+        yield from self._new_run(initial_state, *arguments).each_step()
 
     @hook
     def compute_log_prob(self, coords: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
@@ -166,12 +169,13 @@ class EnsembleSampler(old_spellings.OldSpellings):
     @property
     def iteration(self) -> int:
         """The number of stored steps."""
+        self._was_read = True
         return self.backend.iteration
 
     @property
     def acceptance_fraction(self) -> np.ndarray:
         """For each walker, over the stored chain. If there is none, over the unstored steps."""
-        if (steps := self.backend.iteration) or not self._unstored[-1]:
+        if (steps := self.iteration) or not self._unstored[-1]:
             return self.backend.accepted / float(steps)
         return self._unstored[:-1] / self._unstored[-1]
 
@@ -217,10 +221,12 @@ class EnsembleSampler(old_spellings.OldSpellings):
 
     def get_value(self, name: str, **kwargs: Any) -> Any:
         """See `Backend.get_value`."""
+        self._was_read = True
         return self.backend.get_value(name, **kwargs)
 
     def get_last_sample(self, **kwargs: Any) -> State:
         """The last stored step."""
+        self._was_read = True
         return self.backend.get_last_sample()
 
     def get_autocorr_time(self, **kwargs: Any) -> np.ndarray:

@@ -1,6 +1,5 @@
 """One call of `sample` or `run_mcmc`: advancing, storing, and remembering where to resume."""
 
-import itertools
 import math
 import sys
 import time
@@ -13,6 +12,7 @@ import numpy as np
 
 from ensemblemcmc.diagnostics import StuckWalkerWarning, stuck_walkers
 from ensemblemcmc.emcee.backends.backend import Backend, one_row
+from ensemblemcmc.emcee.hooks import is_stock
 from ensemblemcmc.emcee.pbar import get_progress_bar
 from ensemblemcmc.emcee.randomness import Place
 from ensemblemcmc.emcee.state import State
@@ -51,6 +51,7 @@ class Run:
         self._is_stock = isinstance(self._backend, Backend) and self._backend._is_stock()
         self._hooks = sampler._wiring.check_hooks(sampler, plan.tune)
         self._deadline = time.monotonic() + (math.inf if plan.max_time is None else plan.max_time)
+        self._limit = ENDLESS if plan.steps is None else plan.steps
         self._stepper: Stepper | None = None
         self._steps = self._rows = 0  # finished, and stored
         self._acceptances: Any = 0  # of all sweeps so far
@@ -58,40 +59,44 @@ class Run:
 
     def each_step(self) -> Iterator[State]:
         with self._session(is_certain=False):
-            yield from self._stepping()
+            while self._goes_on():
+                self._step(self._ready())
+                yield self._state
 
     def to_the_end(self) -> State | None:
         """Like exhausting `each_step`, with no Python between steps unless it is needed."""
-        plan = self._plan
+        plan, sampler, stepper = self._plan, self._sampler, None
         with self._session(is_certain=plan.max_time is None):
-            is_plain = self._start.blobs is None and plan.store_every <= self._is_stock
-            stepper = self._ready()[0] if is_plain and plan.steps else None
-            if isinstance(stepper, EngineStepper) and plan.steps and plan.steps > 1:
-                while self._steps < plan.steps and not self._is_late():
-                    self._fill(stepper, plan.steps - self._steps)
-            else:
-                for _ in self._stepping():
-                    pass
+            has_hooks = plan.store_every > 0 and not self._is_stock
+            is_plain = self._start.blobs is None and plan.store_every <= 1 and not has_hooks
+            # A function that reads the sampler shows that in the first step, which is taken alone.
+            sampler._was_read = False
+            while self._goes_on():
+                stepper = stepper if stepper and not has_hooks else self._ready()
+                is_unseen = is_plain and self._steps > 0 and not sampler._was_read
+                if is_unseen and isinstance(stepper, EngineStepper):
+                    self._fill(stepper)
+                else:
+                    self._step(stepper)
         return self._state if self._steps else None
 
-    def _stepping(self) -> Iterator[State]:
-        plan = self._plan
-        for _ in itertools.count() if plan.steps is None else range(plan.steps):
-            stepper, place = self._ready()
-            outcome = stepper.step(self._state, place, plan.sweeps, self._progress)
-            self._steps += 1
-            is_stored = plan.store_every > 0 and self._steps % plan.store_every == 0
-            self._keep(outcome, plan.sweeps, one_row(outcome.state) if is_stored else None)
-            yield self._state
-            if self._is_late():
-                return
+    def _goes_on(self) -> bool:
+        return self._steps < self._limit and (not self._steps or time.monotonic() < self._deadline)
 
-    def _fill(self, stepper: EngineStepper, steps: int) -> None:
-        thin, rows = self._plan.sweeps, None
+    def _step(self, stepper: Stepper) -> None:
+        plan = self._plan
+        outcome = stepper.step(self._state, self._place(), plan.sweeps, self._progress)
+        self._steps += 1
+        is_stored = plan.store_every > 0 and self._steps % plan.store_every == 0
+        self._keep(outcome, plan.sweeps, one_row(outcome.state) if is_stored else None)
+
+    def _fill(self, stepper: EngineStepper) -> None:
+        """Take the steps of about a tenth of a second, which the engine writes in place."""
+        steps, thin, rows = self._limit - self._steps, self._plan.sweeps, None
         if self._plan.store_every:
             rows = self._backend._room(steps, self._state)
             steps = len(rows.chain)
-        stepper.begin(self._state, self._sampler._randomness.place(self._state.coords))
+        stepper.begin(self._state, self._place())
         try:
             stepper.fill(steps, thin, rows, self._progress)
         finally:
@@ -99,26 +104,25 @@ class Run:
             if done := sweeps // thin:
                 self._steps += done
                 if sweeps % thin:  # an error cut a step short
-                    outcome = outcome._replace(
-                        acceptances=outcome.acceptances * done * thin / sweeps
-                    )
-                self._keep(
-                    outcome, done * thin, rows and Rows(rows.chain[:done], rows.log_prob[:done])
-                )
+                    share = done * thin / sweeps
+                    outcome = outcome._replace(acceptances=share * outcome.acceptances)
+                filled = rows and Rows(rows.chain[:done], rows.log_prob[:done])
+                self._keep(outcome, done * thin, filled)
 
-    def _ready(self) -> tuple[Stepper, Place]:
+    def _place(self) -> Place:
+        return self._sampler._randomness.place(self._state.coords)
+
+    def _ready(self) -> Stepper:
         """The stepper for the sampler as it is now, told what lies ahead."""
         sampler, plan, state = self._sampler, self._plan, self._state
-        place = sampler._randomness.place(state.coords)
-        stepper = sampler._wiring.stepper(sampler, state, place, self._hooks)
-        steps = 1 if plan.steps is None else 0
-        if stepper is not self._stepper:
-            steps = 1 if plan.steps is None else plan.steps - self._steps
-            if place.is_compiled:
-                stepper.announce(ENDLESS)
+        stepper = sampler._wiring.stepper(sampler, state, self._hooks)
+        if plan.steps is None:
+            steps = 1
+        else:
+            steps = 0 if stepper is self._stepper else plan.steps - self._steps
         stepper.announce(steps * plan.sweeps * len(state.coords))
         self._stepper = stepper
-        return stepper, place
+        return stepper
 
     def _keep(self, outcome: Outcome, sweeps: int, rows: Rows | None) -> None:
         sampler, state, stored = self._sampler, outcome.state, self._rows
@@ -152,14 +156,9 @@ class Run:
         self._credited = np.rint(self._acceptances / (sweeps_per_row * _SHARE_UNIT)) * _SHARE_UNIT
         return self._credited - earlier
 
-    def _is_late(self) -> bool:
-        return self._steps > 0 and time.monotonic() >= self._deadline
-
     @contextmanager
     def _session(self, is_certain: bool) -> Iterator[None]:
         plan, backend, first_row = self._plan, self._backend, None
-        if plan.steps != 0:
-            self._sampler._previous_state = self._start
         try:
             with ExitStack() as stack:
                 if plan.store_every and plan.steps is not None:
@@ -173,6 +172,8 @@ class Run:
                 total = None if plan.steps is None else plan.steps * plan.sweeps
                 bar = get_progress_bar(plan.progress, total, **plan.progress_kwargs)
                 self._progress = stack.enter_context(bar).update
+                if plan.steps != 0:
+                    self._sampler._previous_state = self._start
                 try:
                     yield
                 except GeneratorExit:  # the caller has left its loop
@@ -208,12 +209,17 @@ class Run:
             warnings.warn(message, StuckWalkerWarning, stacklevel=5)
             return
         sampler._unreviewed += self._rows
-        if sampler._unreviewed < _FEWEST_REVIEWED_STEPS or not isinstance(backend, Backend):
+        is_due = sampler._unreviewed >= _FEWEST_REVIEWED_STEPS
+        if not (is_due and is_stock(backend, "get_value", "get_chain", "get_log_prob")):
             return
         steps = backend.iteration
         if steps >= _FEWEST_REVIEWED_STEPS and 4 * sampler._unreviewed >= steps:
             sampler._unreviewed = 0
             thin = math.ceil(steps / _MOST_REVIEWED_STEPS)
             rows = {"thin": thin, "discard": steps % thin}
-            if stuck := stuck_walkers(backend.get_chain(**rows), backend.get_log_prob(**rows)):
+            try:
+                chain, log_prob = backend.get_chain(**rows), backend.get_log_prob(**rows)
+            except AttributeError:  # a subclass that keeps its steps elsewhere
+                return
+            if stuck := stuck_walkers(chain, log_prob):
                 warnings.warn(stuck.describe(), StuckWalkerWarning, stacklevel=5)

@@ -19,6 +19,7 @@ from ensemblemcmc.ensemble.state import EnsembleState
 from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.executors.base import SerialExecutor
 from ensemblemcmc.storage import Rows
+from ensemblemcmc.targets.base import ENDLESS
 
 Progress = Callable[[int], Any]  # hears of finished sweeps
 
@@ -43,6 +44,8 @@ class EngineStepper:
             target,
             EnsembleState(checkpoint, target, moves, SerialExecutor()),
         )
+        # So that a resumed run is compiled where the uninterrupted one would be.
+        target.announce(ENDLESS if place.is_compiled else place.step * len(ids))
         self._live = self._engine.current_state()
         self._is_settled = True
         self._begun_at, self._begun_count, self._begun_acceptances = place, 0, ids

@@ -12,7 +12,7 @@ from ensemblemcmc.compiling.callbacks import Callback, bind, bind_python, call
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.emcee.density import Density, _FunctionWrapper
 from ensemblemcmc.emcee.names import name_parameters
-from ensemblemcmc.targets.base import Batch, Evaluator, Target, new_row
+from ensemblemcmc.targets.base import ENDLESS, Batch, Evaluator, Target, new_row
 from ensemblemcmc.targets.factory import Compile, as_target
 
 NAN_HINT = (
@@ -65,7 +65,7 @@ class SamplerTarget(Target):
         The engine reports each stretch between two pauses, which the clock decides. Whether to
         compile must not depend on that.
         """
-        self._announced = min(evaluations + (self._announced or 0), 2**62)
+        self._announced = min(evaluations + (self._announced or 0), ENDLESS)
         self._density.refresh()
 
     def prepare(self, evaluations: int, batch: Batch) -> bool:

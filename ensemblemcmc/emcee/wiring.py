@@ -15,7 +15,6 @@ from ensemblemcmc.emcee.hooks import is_stock
 from ensemblemcmc.emcee.model import Model
 from ensemblemcmc.emcee.moves.adapters import Regrouped
 from ensemblemcmc.emcee.moves.schedule import engine_mixture
-from ensemblemcmc.emcee.randomness import Place
 from ensemblemcmc.emcee.state import State
 from ensemblemcmc.emcee.steppers import EngineStepper, ProposingStepper
 from ensemblemcmc.emcee.target import Compute, SamplerTarget
@@ -60,9 +59,7 @@ class Wiring:
         moves = [is_stock(move, name) for move in sampler._moves for name in names]
         return tune, is_stock(sampler, "compute_log_prob"), *moves
 
-    def stepper(
-        self, sampler: "EnsembleSampler", state: State, place: Place, hooks: tuple[Any, ...]
-    ) -> Stepper:
+    def stepper(self, sampler: "EnsembleSampler", state: State, hooks: tuple[Any, ...]) -> Stepper:
         density = self.density(sampler)
         kind = hooks, state.coords.dtype, state.coords.shape, state.blobs is None, *sampler._weights
         if self._stepper:
@@ -70,7 +67,7 @@ class Wiring:
             if kind == built_for and _are_same(parts, self._parts(sampler, density)):
                 return stepper
         self._stepper = None
-        stepper = self._build(sampler, density, state, place, tune=hooks[0])
+        stepper = self._build(sampler, density, state, tune=hooks[0])
         self._stepper = self._parts(sampler, density), kind, stepper
         return stepper
 
@@ -81,7 +78,7 @@ class Wiring:
         return parts
 
     def _build(
-        self, sampler: "EnsembleSampler", density: Density, state: State, place: Place, tune: bool
+        self, sampler: "EnsembleSampler", density: Density, state: State, tune: bool
     ) -> Stepper:
         moves, weights = list(sampler._moves), sampler._weights
         mixture = engine_mixture(moves, weights, state.coords.shape, tune)
@@ -107,7 +104,7 @@ class Wiring:
         obstacle = next((text for text, applies in obstacles.items() if applies), "")
         compute = _late_bound(sampler) if is_overridden else density
         target = SamplerTarget(density, compute, state.blobs is not None, sampler.compile, obstacle)
-        return EngineStepper(state, place, target, mixture)
+        return EngineStepper(state, sampler._randomness.place(state.coords), target, mixture)
 
 
 def _late_bound(sampler: "EnsembleSampler") -> Compute:

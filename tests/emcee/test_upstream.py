@@ -1,9 +1,9 @@
 """emcee's own test suite, from its installed distribution, against the drop-in."""
 
 import importlib.metadata
-import subprocess
-import sys
 from xml.etree import ElementTree
+
+from tests.emcee.support import python
 
 RUNNER = """
 import sys, pytest
@@ -28,9 +28,6 @@ def test_all_126_pass_unchanged(tmp_path):
         f"-c{settings}",
         f"--junitxml={report}",
     ]
-    run = subprocess.run(
-        [sys.executable, "-c", RUNNER, *arguments], capture_output=True, text=True, check=False
-    )
-    assert run.returncode == 0, run.stdout[-8000:] + run.stderr[-2000:]
+    python("-c", RUNNER, *arguments)
     counts = ElementTree.parse(report).getroot()[0].attrib
     assert (counts["tests"], counts["skipped"]) == ("126", "0")
