@@ -69,7 +69,7 @@ class _Runner:
 
     def evaluate(self, layers: Layers, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self._density.use(layers)
-        latent = np.require(latent, float, "CW")
+        latent = np.require(latent, float, ["C", "W"])
         values, gradients = np.empty(len(latent)), np.empty(latent.shape)
         evaluate_rows(self._density.callback.handle, self._work.trial, latent, values, gradients)
         return values, gradients
