@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ensemblemcmc.ensemble.moves.base import KernelMove, Layout
-from ensemblemcmc.ensemble.moves.chart import Chart, as_chart, limits
+from ensemblemcmc.ensemble.moves.chart import Chart, as_chart, charted, limits
 from ensemblemcmc.ensemble.moves.student_density import Students, log_height
 from ensemblemcmc.targets.bounds import Bounds
 
@@ -79,6 +79,19 @@ class StudentBase(KernelMove):
             *map(xp.array, components),
             *(xp.zeros((walkers, length)) for length in (dim, dim, len(dofs))),
         )
+
+    def log_density(self, positions: np.ndarray) -> np.ndarray:
+        """Of the distribution, at positions of shape (rows, dim) inside the bounds."""
+        dim = self.mean.shape[-1]
+        students = self.students(Layout(0, dim, self.mean.dtype))
+        points, log_slopes = charted(students.chart, positions)
+        total = np.full(len(points), -np.inf)
+        parts = students.means, students.choleskys, students.dofs, students.log_heights
+        for mean, cholesky, dof, height in zip(*parts, strict=True):
+            white = (points - mean) @ np.linalg.inv(cholesky.T)
+            decay = (dof + dim) / 2 * np.log1p(np.vecdot(white, white) / dof)
+            total = np.logaddexp(total, height - decay)
+        return total - log_slopes.sum(axis=1) - np.log(students.weights.sum())
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(dim={self.mean.shape[-1]}, components={self.dof.size})"
