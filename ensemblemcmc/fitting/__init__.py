@@ -1,0 +1,1 @@
+"""`fit`: search, warm up, and sample to the convergence gate."""

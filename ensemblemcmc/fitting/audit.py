@@ -1,0 +1,98 @@
+"""Looking for probability that the draws have missed, which no statistic of the draws can show.
+
+An independence move mixes so fast where its proposal fits that a run looks converged before any
+walker has crept into where it does not, such as the neck of a funnel. So importance samplers are
+aimed at the draws where the target most exceeds the proposal, and follow that excess outwards, as
+in Rubinstein's cross-entropy method. The mass that they find is compared with the draws there.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ensemblemcmc.ensemble.moves.mixture import MoveMixture
+from ensemblemcmc.ensemble.records import History
+from ensemblemcmc.fitting.factors import spread_of
+from ensemblemcmc.fitting.learning.mixtures import Mixture, enclosing, weak_spots
+from ensemblemcmc.fitting.search.atlas import Peak
+from ensemblemcmc.fitting.search.tasks import Task, together
+from ensemblemcmc.targets.bounds import Bounds, from_free, to_free
+
+# Over the root of the effective sample size: a third of the Monte Carlo error of a mean, if the
+# missed mass lies two or three standard deviations out.
+_TOLERANCE = 0.12
+_HARMLESS_EXCESS = 1.2  # of a log importance weight over their median
+_TOP_SHARES = np.array([0, 0.001, 0.003, 0.01])  # of the draws, by importance weight
+_SLACK = 2.0  # for the noise in those shares and in the estimates
+_ROUNDS = 6
+_WIDENING = 1.15
+
+
+class Gap(NamedTuple):
+    mass: float
+    peaks: list[Peak]  # that cover it; their log masses are relative to the whole
+
+
+class Audit:
+    def __init__(self, draws: History, mixture: MoveMixture, bounds: Bounds, ess: float) -> None:
+        moves: list[Any] = [mixture.moves[i] for i in np.argsort(mixture.weights)[::-1]]
+        self._move = next(move for move in moves if hasattr(move, "log_density"))
+        self._bounds, self._tolerance = bounds, _TOLERANCE / ess**0.5
+        positions = draws.positions.reshape(-1, len(bounds.lower))
+        log_weights = draws.logdensities.ravel() - self._move.log_density(positions)
+        self._log_evidence = -_log_mean_exp(-log_weights)
+        self._levels, self._usual = (
+            np.quantile(log_weights, 1 - _TOP_SHARES),
+            np.median(log_weights),
+        )
+        self._log_weights, distinct = np.unique(log_weights, return_index=True)
+        self._points, log_jacobians = to_free(bounds, positions[distinct])
+        self._heights = draws.logdensities.ravel()[distinct] + log_jacobians
+        self._shape = spread_of(self._points)
+
+    def gaps(self, rng: np.random.Generator) -> Task[list[Gap]]:
+        """The regions that hold clearly more probability than draws."""
+        spots = weak_spots(self._heights, self._log_weights, 20 + 3 * len(self._shape))
+        found = yield from together(
+            self._follow(self._points[rows], rng)
+            for rows in spots
+            if self._log_weights[rows].max() > self._usual + _HARMLESS_EXCESS
+        )
+        return [gap for gap in found if gap.mass > self._tolerance]
+
+    def _follow(self, elite: np.ndarray, rng: np.random.Generator) -> Task[Gap]:
+        dim = elite.shape[1]
+        count, worth = 60 + 12 * dim, np.ones(len(elite))
+        samplers: list[Mixture] = []
+        points, heights, log_weights = np.empty((0, dim)), np.empty(0), np.empty(0)
+        for round_ in range(_ROUNDS):
+            sampler = enclosing(elite, worth, self._shape)
+            samplers.append(sampler._replace(choleskys=_WIDENING * sampler.choleskys))
+            new = samplers[-1].draw(count, rng)
+            values = yield new
+            points, heights = np.concatenate([points, new]), np.concatenate([heights, values])
+            log_weights = np.concatenate([log_weights, self._log_weights_at(new, values)])
+            # All rounds together are one sample from the mixture of their samplers.
+            pooled = _log_mean_exp(np.array([each.log_density(points) for each in samplers]))
+            masses = np.exp(heights - pooled - self._log_evidence) / len(points)
+            beyond = (log_weights > self._levels[:, None]) @ masses
+            rows = (log_weights >= np.sort(log_weights)[-count // 4]) & (masses > 0)
+            if rows.sum() < 5 + dim or (round_ >= 2 and beyond[1] < self._tolerance / 10):
+                break
+            elite, worth = points[rows], np.sqrt(masses[rows])  # so that no few points rule the fit
+            worth *= worth.sum() / (worth @ worth)
+        missed = min(max(*(beyond - _SLACK * _TOP_SHARES), 1e-300), 1.0)
+        covers = samplers[::-2]
+        return Gap(
+            missed, [Peak(c.means[0], c.choleskys[0], math.log(missed), False) for c in covers]
+        )
+
+    def _log_weights_at(self, points: np.ndarray, heights: np.ndarray) -> np.ndarray:
+        positions, log_jacobians = from_free(self._bounds, points)
+        log_weights = heights - log_jacobians - self._move.log_density(positions)
+        return np.where(np.isfinite(log_weights), log_weights, -np.inf)
+
+
+def _log_mean_exp(values: np.ndarray) -> np.ndarray:
+    return np.logaddexp.reduce(values) - np.log(len(values))

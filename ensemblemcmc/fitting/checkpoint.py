@@ -1,0 +1,113 @@
+"""The file from which a killed `fit` resumes."""
+
+import os
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ensemblemcmc.ensemble.checkpoint import Checkpoint
+from ensemblemcmc.ensemble.creation import require_same_target
+from ensemblemcmc.ensemble.moves import catalogue
+from ensemblemcmc.ensemble.moves.chart import limits
+from ensemblemcmc.ensemble.records import History
+from ensemblemcmc.ensemble.update import Walkers
+from ensemblemcmc.fitting.learning.training import Sample
+from ensemblemcmc.fitting.problem import Problem
+from ensemblemcmc.fitting.rig import Rig
+from ensemblemcmc.fitting.search.atlas import Peak
+from ensemblemcmc.fitting.search.scanner import EMPTY_LOG
+from ensemblemcmc.fitting.search.seeding import Findings
+from ensemblemcmc.fitting.tuning import Tuned
+from ensemblemcmc.fitting.window import Plan, Window
+from ensemblemcmc.rng.keys import Key
+from ensemblemcmc.storage.records import RecordFile
+
+_LEAST_INTERVAL = 1.0  # seconds
+_WORK_FOR_EACH_SAVE = 30  # times as long as the save took
+
+
+class Saved(NamedTuple):
+    """A run that was searching has rows in its `log`, and a later one a `window`."""
+
+    problem: Problem
+    log: np.ndarray
+    window: Window | None
+
+
+class Recorder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path, self._records = path, RecordFile(path, "fit checkpoint", version=1)
+        self.file = self._records.file
+        self._due = 0.0
+        self._stored = -1, 0  # a window's number, and how many of its draws the file has
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def save_search(self, problem: Problem, key: Key, log: np.ndarray) -> None:
+        started = time.monotonic()
+        self._records.save(_header(problem, key) | {"log": log})
+        self._schedule(started)
+
+    def save_window(self, problem: Problem, window: Window) -> None:
+        started, plan = time.monotonic(), window.plan
+        tuned = plan.tuned._replace(mixture=catalogue.describe(plan.tuned.mixture))  # type: ignore[arg-type]
+        record = _header(problem, window.rig.key) | {
+            "plan": plan._replace(tuned=tuned)._asdict(),
+            "ensemble": window.state.checkpoint().to_record(),
+        }
+        # If this is interrupted, nothing is known of the file, and the next save replaces it.
+        (number, stored), self._stored = self._stored, (-1, 0)
+        continues = number == plan.number
+        positions, logdensities, *_ = window.draws(stored if continues else 0)
+        write = self._records.append if continues else self._records.save
+        write(record, {"positions": positions, "logdensities": logdensities})
+        self._stored = plan.number, window.length
+        self._schedule(started)
+
+    def load(self, problem: Problem, rig: Rig) -> Saved:
+        """The saved run's start, walkers and key replace those in `problem` and `rig`."""
+        record, rows = self._records.load_with_rows()
+        if not np.array_equal(record["bounds"], limits(problem.bounds)):
+            raise ValueError(
+                f"{self._path} holds a run of {len(record['bounds'])} parameters with bounds "
+                f"{record['bounds'].tolist()}. Pass those, or give this run another checkpoint"
+            )
+        problem = problem._replace(start=record["start"], walkers=record["walkers"])
+        rig.key = Key(record["key"][0], tuple(record["key"][1]))
+        if "log" in record:
+            first = record["log"]["value"][: len(problem.start)]
+            if len(first) and first.max() > -np.inf:
+                walkers = Walkers(problem.start[: len(first)], first)
+                require_same_target(rig.target, walkers, self._path)
+            return Saved(problem, record["log"], None)
+        ensemble, plan = Checkpoint.from_record(record["ensemble"]), _plan(record["plan"])
+        require_same_target(rig.target, ensemble.walkers, self._path)
+        state = rig.resume(ensemble, plan.tuned.mixture)
+        self._stored = plan.number, len(rows["positions"])
+        return Saved(problem, EMPTY_LOG, Window(rig, plan, state, History(**rows)))
+
+    def _schedule(self, started: float) -> None:
+        now = time.monotonic()
+        self._due = now + max(_LEAST_INTERVAL, _WORK_FOR_EACH_SAVE * (now - started))
+
+
+def _header(problem: Problem, key: Key) -> dict[str, Any]:
+    return {
+        "start": problem.start,
+        "bounds": limits(problem.bounds),
+        "walkers": problem.walkers,
+        "key": (key.family, np.array(key.words, np.uint64)),
+    }
+
+
+def _plan(record: dict[str, Any]) -> Plan:
+    """Named tuples come back from a file as plain ones."""
+    (peaks, *remarks), (mixture, *tuned) = record["findings"], record["tuned"]
+    return Plan(**record)._replace(
+        findings=Findings(list(map(Peak._make, peaks)), *remarks),
+        samples=list(map(Sample._make, record["samples"])),
+        tuned=Tuned(catalogue.rebuild(mixture), *tuned),
+    )

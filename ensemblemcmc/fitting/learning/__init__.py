@@ -1,0 +1,1 @@
+"""From warm-up draws to moves."""

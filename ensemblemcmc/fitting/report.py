@@ -1,0 +1,57 @@
+"""A window as the result that users see."""
+
+import numpy as np
+
+from ensemblemcmc.diagnostics.wording import listing
+from ensemblemcmc.ensemble.records import History
+from ensemblemcmc.fitting.factors import inverse
+from ensemblemcmc.fitting.problem import Problem
+from ensemblemcmc.fitting.search.atlas import Peak
+from ensemblemcmc.fitting.window import Window
+from ensemblemcmc.results.result import Result
+from ensemblemcmc.targets.bounds import to_free
+
+_MODE_SAMPLE = 20_000
+
+
+def report(
+    problem: Problem, window: Window | None, evaluations: int, objections: list[str]
+) -> Result:
+    """Without a window, the result has no draws."""
+    shape = 0, problem.walkers, len(problem.names)
+    draws = window.draws() if window else History(np.empty(shape), np.empty(shape[:2]))
+    result = Result(
+        draws.positions,
+        draws.logdensities,
+        coupled=True,
+        evaluations=evaluations,
+        names=problem.names,
+        required_ess=problem.ess,
+        objections=objections,
+    )
+    if not window:
+        return result
+    plan = window.plan
+    return result.replace(
+        notes=[*plan.findings.notes, *_modes(problem, plan.findings.peaks, result.samples)],
+        objections=[*objections, *plan.findings.objections],
+        metadata={
+            "warmup_evaluations": evaluations - window.evaluations,
+            "thin": plan.thin,
+            "moves": plan.tuned.shares,
+            "compiled": window.rig.target.is_compiled,
+        },
+    )
+
+
+def _modes(problem: Problem, peaks: list[Peak], samples: np.ndarray) -> list[str]:
+    tops = [peak for peak in peaks if peak.is_top]
+    if len(tops) == 1 or not len(samples):
+        return []
+    points = to_free(problem.bounds, samples[:: 1 + len(samples) // _MODE_SAMPLE])[0]
+    distances = [
+        np.linalg.norm(inverse(top.cholesky) @ (points - top.mean).T, axis=0) for top in tops
+    ]
+    shares = np.sort(np.bincount(np.argmin(distances, axis=0), minlength=len(tops)))[::-1]
+    words = listing((f"{share:.1%}" for share in shares / len(points)), limit=5)
+    return [f"The search found {len(tops)} peaks. Their shares of the draws are {words}."]

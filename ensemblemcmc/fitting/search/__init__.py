@@ -1,0 +1,1 @@
+"""From a start to walkers near every mode that can be found, in few evaluations."""

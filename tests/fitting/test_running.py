@@ -1,0 +1,184 @@
+"""Counting, executors, limits, interrupts and checkpoints."""
+
+import itertools
+import math
+import multiprocessing
+import os
+import signal
+import time
+
+import numpy as np
+import pytest
+
+import ensemblemcmc as em
+from ensemblemcmc.fitting import checkpoint
+from ensemblemcmc.storage import FormatError
+from tests.fitting.targets import Failing, assert_same, assert_within_error, banana, fit, normal
+from tests.support.ensembles import batched
+
+START = [3.0, -3.0]
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return fit(banana, START)
+
+
+def test_every_call_is_counted_and_densities_belong_to_the_draws(reference):
+    target = Failing(banana)
+    assert_same(fit(target, START), reference)
+    assert target.calls == reference.evaluations
+    assert reference.logdensities[-1].tolist() == list(map(banana, reference.positions[-1]))
+    assert not np.array_equal(fit(banana, START, rng=1).positions[0], reference.positions[0])
+
+
+def test_threads_and_batches_give_the_same_result(reference):
+    assert_same(fit(banana, START, executor=em.ThreadedExecutor(2)), reference)
+    assert_same(fit(batched(banana), START), reference)
+
+
+def test_a_pool_gives_the_same_result():
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        result = fit(normal, START, ess=500, executor=em.PoolExecutor(pool))
+    assert_same(result, fit(normal, START, ess=500))
+
+
+@pytest.mark.parametrize("share", [0.0001, 0.02, 0.15, 0.3, 0.7, 0.999])
+def test_ctrl_c_returns_and_the_checkpoint_resumes_bit_for_bit(reference, tmp_path, share):
+    path, at = tmp_path / "fit.h5", math.ceil(share * reference.evaluations)
+    with pytest.warns(em.ConvergenceWarning, match="interrupted"):
+        partial = fit(Failing(banana, at, KeyboardInterrupt()), START, checkpoint=path)
+    assert not partial.converged
+    assert len(partial.positions) > 0 or share < 0.15
+    target = Failing(banana)
+    assert_same(fit(target, [0.5, 0.5], rng=None, checkpoint=path), reference)
+    assert target.calls < reference.evaluations - at + 1000
+
+
+def test_a_killed_run_resumes_bit_for_bit(reference, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_LEAST_INTERVAL", 0)
+    monkeypatch.setattr(checkpoint, "_WORK_FOR_EACH_SAVE", 1)
+    path, calls = tmp_path / "fit.h5", itertools.count()
+
+    def dying(x):
+        if next(calls) == reference.evaluations // 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return banana(x)
+
+    child = multiprocessing.get_context("fork").Process(
+        target=fit, args=(dying, START), kwargs={"checkpoint": path}
+    )
+    child.start()
+    child.join()
+    assert child.exitcode == -signal.SIGKILL
+    target = Failing(banana)
+    assert_same(fit(target, START, checkpoint=path), reference)
+    assert target.calls < 0.9 * reference.evaluations
+
+
+def test_an_error_arrives_as_itself_and_loses_nothing(reference, tmp_path):
+    path = tmp_path / "fit.h5"
+    with pytest.raises(OSError, match="at position"):
+        fit(Failing(banana, reference.evaluations * 3 // 4, OSError()), START, checkpoint=path)
+    assert_same(fit(banana, START, checkpoint=path), reference)
+
+
+def test_a_thinned_run_resumes_between_two_draws(tmp_path):
+    options = {"ess": 300, "walkers": 4000, "checkpoint": tmp_path / "fit.h5"}
+    target = em.BatchedLogDensity(normal, lambda values, x: np.copyto(values, -(x**2).sum(1) / 2))
+    whole = fit(target, [0.0], **options | {"checkpoint": None})
+    with pytest.warns(em.ConvergenceWarning, match="max_evaluations"):
+        fit(target, [0.0], max_evaluations=whole.evaluations - 20_000, **options)
+    assert_same(fit(target, [0.0], **options), whole)
+
+
+def test_a_finished_checkpoint_is_read_back_or_extended(tmp_path):
+    path, target = tmp_path / "fit.h5", Failing(banana)
+    first = fit(banana, START, checkpoint=path)
+    assert_same(fit(target, START, checkpoint=path), first)
+    assert target.calls == 1
+    longer = fit(banana, START, checkpoint=path, ess=5000)
+    assert longer.converged
+    assert longer.verdict.ess_tail.min() >= 5000
+
+
+def test_another_problem_or_file_is_refused_and_left_alone(tmp_path):
+    path = tmp_path / "fit.h5"
+    result = fit(normal, START, checkpoint=path)
+    content = path.read_bytes()
+    with pytest.raises(ValueError, match="another log density"):
+        fit(banana, START, checkpoint=path)
+    with pytest.raises(ValueError, match="2 parameters with bounds"):
+        fit(normal, [1, 2, 3], checkpoint=path)
+    assert path.read_bytes() == content
+    result.save(tmp_path / "result.h5")
+    with pytest.raises(FormatError, match="holds 'result'"):
+        fit(normal, START, checkpoint=tmp_path / "result.h5")
+
+
+@pytest.mark.usefixtures("reference")
+def test_max_time_stops_a_slow_target_with_its_draws():
+    def slow(x):
+        time.sleep(1e-4)
+        return normal(x)
+
+    with pytest.warns(em.ConvergenceWarning, match="max_time=2 seconds"):
+        result = fit(slow, START, ess=1e6, max_time=2)
+    assert result.evaluations < 20_000
+    assert "NOT CONVERGED" in repr(result)
+
+
+def test_a_long_run_of_a_plain_function_is_compiled_and_resumes_so(tmp_path):
+    options = {"ess": 300_000, "compile": "auto"}
+    whole = fit(normal, START, **options)
+    assert whole.metadata["compiled"]
+    with pytest.warns(em.ConvergenceWarning):
+        fit(normal, START, max_evaluations=100_000, checkpoint=tmp_path / "fit.h5", **options)
+    assert_same(fit(normal, START, checkpoint=tmp_path / "fit.h5", **options), whole)
+    assert not fit(normal, START, compile="auto").metadata["compiled"]
+
+
+def test_progress_shows_the_time_left(capsys):
+    fit(normal, START, progress=True)
+    shown = capsys.readouterr().err
+    assert "converged: 100%" in shown
+    assert "<00:00" in shown
+
+
+def test_domain_errors_far_from_the_posterior_are_survived_and_mentioned():
+    target = Failing(lambda x: 400 * math.log(x[0]) - x[0])
+    result = fit(target, 300.0)
+    assert_within_error(result, 401, 401**0.5)
+    assert "Pass bounds" in result.notes[-1]
+    assert result.evaluations == target.calls
+
+
+def test_the_shape_of_the_start_sets_the_walkers():
+    cloud = np.random.default_rng(0).normal(size=(40, 2))
+    assert fit(normal, cloud, names=["a", "b"]).positions.shape[1:] == (40, 2)
+    assert fit(normal, cloud[:3].astype(np.float32)).positions.shape[1:] == (32, 2)
+    assert fit(normal, np.ones((20, 2), int)).converged
+
+
+@pytest.mark.parametrize(
+    ("density", "options", "message"),
+    [
+        (normal, {"initial": [0, np.nan]}, "must be finite"),
+        (normal, {"initial": np.zeros((2, 2, 2))}, "shape"),
+        (normal, {"bounds": {"b": (0, 1)}, "names": ["a", "b"]}, "b = -3.0"),
+        (normal, {"names": ["a"]}, "one entry for each"),
+        (normal, {"ess": 0}, "ess must be"),
+        (normal, {"max_time": -1}, "max_time"),
+        (normal, {"walkers": 3}, "walkers must be at least 16"),
+        (normal, {"executor": "threads"}, "executor must be"),
+        (normal, {"args": np.zeros(3)}, "args must be a tuple"),
+        (lambda x: math.nan, {}, "NaN for walker 0 at the start"),
+        (lambda x: math.log(x[1]), {}, "math domain"),
+        (lambda x: -math.inf, {}, "-inf at the start"),
+        (lambda x: x, {}, "one real number"),
+        (lambda x: normal(x) if x[0] > -1 else math.nan, {}, "NaN for walker"),
+    ],
+)
+def test_bad_input_is_explained(density, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        fit(density, **{"initial": START} | options)
