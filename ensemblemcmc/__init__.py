@@ -21,6 +21,7 @@ from ensemblemcmc.executors.base import SerialExecutor
 from ensemblemcmc.executors.cuda import CUDAExecutor
 from ensemblemcmc.executors.pool import PoolExecutor
 from ensemblemcmc.executors.threaded import ThreadedExecutor
+from ensemblemcmc.fitting.api import ConvergenceWarning, fit
 from ensemblemcmc.results.result import Result
 from ensemblemcmc.rng.keys import substream
 from ensemblemcmc.targets.batched import BatchedLogDensity
@@ -30,6 +31,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BatchedLogDensity",
     "CUDAExecutor",
+    "ConvergenceWarning",
     "CrankNicolsonMove",
     "DEMove",
     "DESnookerMove",
@@ -50,6 +52,7 @@ __all__ = [
     "StudentTMove",
     "ThreadedExecutor",
     "diagnostics",
+    "fit",
     "initialize",
     "load",
     "substream",
