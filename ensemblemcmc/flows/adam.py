@@ -1,0 +1,70 @@
+"""The Adam optimizer of Kingma and Ba (2015), with a guard against wild gradients."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ensemblemcmc.checks import finite_number
+from ensemblemcmc.compiling.jit import jit
+from ensemblemcmc.flows.lanes import zeros
+
+_MOMENTUM, _MEMORY, _FLOOR = 0.9, 0.99, 1e-8
+_LARGEST_SURGE = 3.0  # of a gradient's norm, over the recent ones
+_AVERAGED_SHARE, _MOST_AVERAGED_STEPS = 0.1, 100
+
+
+class Adam:
+    """Minimises over `parameters`, a copy of those given.
+
+    `average` follows them over the last tenth of the steps, or the last hundred, which removes
+    most of the noise of small batches.
+    """
+
+    def __init__(self, parameters: ArrayLike, rate: float = 3e-3) -> None:
+        finite_number("rate", rate)
+        if rate <= 0:
+            raise ValueError(f"rate must be positive, got {rate}")
+        self.rate, self.steps, self._usual_norm = float(rate), 0, math.inf
+        self._state = zeros(4, np.size(parameters))
+        self.parameters, self.average = self._state[:2]
+        self._state[:2] = np.ravel(parameters)
+
+    def step(self, gradient: np.ndarray, pace: float = 1.0) -> None:
+        """Step at `pace` times the rate. A gradient that is not finite is passed over."""
+        if gradient.shape != self.parameters.shape:
+            raise ValueError(f"the gradient must have shape {self.parameters.shape}")
+        norm = math.sqrt(np.einsum("i,i", gradient, gradient))
+        if not 0 < norm < math.inf:
+            return
+        allowed = min(norm, _LARGEST_SURGE * self._usual_norm)
+        self._usual_norm = 0.9 * self._usual_norm + 0.1 * allowed if self.steps else norm
+        self.steps += 1
+        unbias = math.sqrt(1 - _MEMORY**self.steps) / (1 - _MOMENTUM**self.steps)
+        window = min(1 + _AVERAGED_SHARE * (self.steps - 1), _MOST_AVERAGED_STEPS)
+        _update(*self._state, gradient, allowed / norm, self.rate * pace * unbias, 1 / window)
+
+
+def settling(step: np.ndarray, steps: int) -> np.ndarray:
+    """A pace that rises over the first twentieth of a fit and falls over its second half."""
+    progress = (step + 0.5) / steps
+    return np.minimum(20 * progress, 2 * (1 - progress)).clip(max=1)
+
+
+@jit
+def _update(
+    parameters: np.ndarray,
+    average: np.ndarray,
+    mean: np.ndarray,
+    square: np.ndarray,
+    gradient: np.ndarray,
+    shrink: float,
+    rate: float,
+    blend: float,
+) -> None:
+    for i in range(len(gradient)):
+        slope = shrink * gradient[i]
+        mean[i] = _MOMENTUM * mean[i] + (1 - _MOMENTUM) * slope
+        square[i] = _MEMORY * square[i] + (1 - _MEMORY) * slope * slope
+        parameters[i] -= rate * mean[i] / (math.sqrt(square[i]) + _FLOOR)
+        average[i] += blend * (parameters[i] - average[i])

@@ -1,0 +1,88 @@
+"""From a broad guess to a flow that covers the target, by annealed importance sampling.
+
+Each round draws from the proposal, and fits the flow to the target raised to as high a power as
+the importance weights allow. All the modes that the broad draws reach are followed down together,
+however narrow they are, and each round's weights mend the proportions that the last fit got wrong.
+"""
+
+import numpy as np
+
+from ensemblemcmc.flows.jumps import Evaluate
+from ensemblemcmc.flows.likelihood import fit_draws
+from ensemblemcmc.flows.proposal import FlowProposal, Proposer
+from ensemblemcmc.targets.bounds import to_free
+
+_DRAWS_PER_DIMENSION, _FEWEST_DRAWS = 400, 1000
+_KEPT_EFFICIENCY = 0.6  # of the best that any power reaches
+_LEAST_EFFICIENCY = 0.15
+_MOST_ROUNDS, _PATIENCE = 100, 6
+_FIT_STEPS = 200
+_FACTORS = 2.0 ** np.arange(-4, 12, 0.25)
+
+
+def explore(
+    proposal: FlowProposal, evaluate: Evaluate, generator: np.random.Generator
+) -> FlowProposal:
+    """The first round draws from the broad part of `proposal` alone."""
+    count, bounds = max(_FEWEST_DRAWS, _DRAWS_PER_DIMENSION * proposal.dim), proposal.bounds
+    source = FlowProposal(proposal.broad, defence=1, scale=proposal.broad.scale, bounds=bounds)
+    highest, stalled = -np.inf, 0
+    for _ in range(_MOST_ROUNDS):
+        points, densities, values = _draw_round(source, evaluate, count, generator)
+        if len(points) < 4 * (proposal.dim + 1):
+            break
+        height, values = np.median(values), values - values.max()
+        power = _next_power(values, densities)
+        log_weights = power * values - densities
+        log_weights -= log_weights.max()
+        # Where even these weights are too uneven, go part of the way from the proposal.
+        share = _safe_share(log_weights)
+        log_weights *= share
+        goal = densities + log_weights
+        fit = fit_draws(
+            proposal.flow, points, np.exp(log_weights), goal, steps=_FIT_STEPS, rng=generator
+        )
+        proposal = source = proposal.with_flow(fit.flow)
+        highest, stalled = max(highest, height), 0 if height > highest else stalled + 1
+        if DEBUG:
+            print(f"{power:.2g}/{share:.2f}", end=" ")
+        if power == share == 1 or stalled == _PATIENCE:
+            break
+    return proposal
+
+
+DEBUG = False
+
+
+def _draw_round(
+    proposal: FlowProposal, evaluate: Evaluate, count: int, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Draws inside the support, with the proposal's and the target's log densities, all free."""
+    proposer = Proposer(proposal)
+    points = proposer.draw(count, generator)
+    densities = proposer.measure(points)
+    points, densities = points[densities > -np.inf], densities[densities > -np.inf]
+    values = evaluate(points)
+    inside = values > -np.inf
+    free, log_jacobians = to_free(proposal.bounds, points[inside])
+    return free, densities[inside] + log_jacobians, values[inside] + log_jacobians
+
+
+def _next_power(values: np.ndarray, densities: np.ndarray) -> float:
+    """`values` are at most 0. The powers tried start where the target looks flat over the draws."""
+    powers = np.unique(np.minimum(_FACTORS / max(-np.median(values), _FACTORS[0]), 1))
+    efficiencies = np.array([_efficiency(power * values - densities) for power in powers])
+    return float(powers[efficiencies >= _KEPT_EFFICIENCY * efficiencies.max()][-1])
+
+
+def _safe_share(log_weights: np.ndarray) -> float:
+    share = 1.0
+    while _efficiency(share * log_weights) < _LEAST_EFFICIENCY:
+        share *= 0.9
+    return share
+
+
+def _efficiency(log_weights: np.ndarray) -> float:
+    """The effective share of the draws."""
+    weights = np.exp(log_weights - log_weights.max())
+    return weights.mean() ** 2 / np.square(weights).mean()

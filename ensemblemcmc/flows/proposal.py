@@ -1,0 +1,216 @@
+"""A flow as an independence proposal, guarded against what the flow has missed."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ensemblemcmc.checks import finite_number, whole_number
+from ensemblemcmc.compiling.callbacks import bind
+from ensemblemcmc.compiling.jit import jitable
+from ensemblemcmc.flows.flow import Flow, as_generator, realnvp, require_flow
+from ensemblemcmc.flows.lanes import LANES, zeros
+from ensemblemcmc.flows.passes import FORWARD, INVERSE, Tile, carry
+from ensemblemcmc.flows.standardization import as_points
+from ensemblemcmc.flows.tiles import gather, log_normal, squared_radius
+from ensemblemcmc.rng.keys import Seed
+from ensemblemcmc.targets.bounds import Bounds, as_bounds, constrain, contains, unconstrain
+
+#: A draw takes a normal for each coordinate, a uniform to choose a component, and two for a radius.
+UNIFORMS = 3
+_DOF = 4  # of both t distributions: twice the number of uniforms for the radius
+_TAIL_SHARE = 0.05
+_BROAD_SCALE = 2.0
+_NUMBERS_PER_CALL = 2**13
+
+
+class FlowProposal:
+    """A mixture of the flow, its heavy-tailed twin, and a broad Student t.
+
+    The twin starts from a latent t distribution, and frees chains from tails that the flow makes
+    too thin. The broad part makes a share `defence` of the draws, and keeps every mode within its
+    reach in play. Its `location` and `scale` are by default the flow's, and twice the flow's.
+
+    With `bounds`, the flow and the broad part are in free coordinates, and all draws are inside.
+    """
+
+    def __init__(
+        self,
+        flow: Flow,
+        *,
+        defence: float = 0.03,
+        location: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
+        bounds: Any = None,
+    ) -> None:
+        require_flow(flow)
+        finite_number("defence", defence)
+        if not 0 <= defence <= 1:
+            raise ValueError(f"defence must be a share from 0 to 1, got {defence}")
+        self.flow, self.dim, self.defence = flow, flow.dim, float(defence)
+        self.bounds = bounds if isinstance(bounds, Bounds) else as_bounds(bounds, self.dim)
+        if len(self.bounds.lower) != self.dim:
+            raise ValueError(f"the bounds do not have the flow's {self.dim} dimensions")
+        location = flow.location if location is None else location
+        scale = _BROAD_SCALE * flow.scale if scale is None else scale
+        self.broad = realnvp(self.dim, 0, location=location, scale=scale)
+
+    def with_flow(self, flow: Flow) -> Self:
+        """The same defence and bounds around another flow."""
+        require_flow(flow, self.dim)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), flow=flow)
+        return twin
+
+    def sample(self, count: int, rng: Seed = None) -> np.ndarray:
+        """Independent draws, of shape (count, dim). A generator is advanced."""
+        return Proposer(self).draw(whole_number("count", count), as_generator(rng))
+
+    def log_density(self, positions: ArrayLike) -> np.ndarray:
+        points = as_points("positions", positions, self.dim)
+        return Proposer(self).measure(points.reshape(-1, self.dim)).reshape(points.shape[:-1])[()]
+
+    def __repr__(self) -> str:
+        return f"FlowProposal({self.flow}, defence={self.defence})"
+
+
+class Desk(NamedTuple):
+    """The rows that a proposer works on, and the handles of its two callbacks."""
+
+    points: np.ndarray
+    uniforms: np.ndarray
+    densities: np.ndarray
+    draw: int  # (0, rows) turns standard normal `points` and `uniforms` into draws
+    measure: int  # (0, rows) fills `densities`, and spoils `points`
+
+
+class Proposer:
+    """A proposal at work, for one thread at a time."""
+
+    def __init__(self, proposal: FlowProposal, rows: int | None = None) -> None:
+        dim, defence = proposal.dim, proposal.defence
+        rows = rows or max(LANES, _NUMBERS_PER_CALL // dim // LANES * LANES)
+        self._proposal, self._parameters = proposal, zeros(len(proposal.flow.parameters))
+        self._parameters[:] = proposal.flow.parameters
+        self._workspaces = proposal.flow.workspace(self._parameters), proposal.broad.workspace()
+        log_height = math.lgamma((_DOF + dim) / 2) - math.lgamma(_DOF / 2)
+        log_height -= dim / 2 * math.log(_DOF * math.pi)
+        shares = defence, (1 - defence) * _TAIL_SHARE, (1 - defence) * (1 - _TAIL_SHARE)
+        mixture = _Mixture(*(each.tile for each in self._workspaces), *shares, log_height)
+        arrays = np.zeros((rows, dim)), np.zeros((rows, UNIFORMS)), np.zeros(rows)
+        data = mixture, proposal.bounds, *arrays
+        self._draw, self._measure = bind(_draw, *data), bind(_measure, *data)
+        self.desk = Desk(*arrays, self._draw.handle, self._measure.handle)
+
+    def following(self, proposal: FlowProposal) -> "Proposer":
+        """A proposer for `proposal`: this one, if only the flow's parameters differ."""
+        old, new = self._proposal.flow, proposal.flow
+        if proposal is not self._proposal:
+            if not (
+                proposal.broad is self._proposal.broad
+                and old.architecture == new.architecture
+                and np.array_equal(old.location, new.location)
+                and np.array_equal(old.scale, new.scale)
+            ):
+                return Proposer(proposal)
+            self._parameters[:], self._proposal = new.parameters, proposal
+        return self
+
+    def draw(self, count: int, generator: np.random.Generator) -> np.ndarray:
+        desk = self.desk
+        draws = np.empty((count, desk.points.shape[1]))
+        for start in range(0, count, len(desk.points)):
+            rows = min(len(desk.points), count - start)
+            generator.standard_normal(out=desk.points[:rows])
+            generator.random(out=desk.uniforms[:rows])
+            self._draw(0, rows)
+            draws[start : start + rows] = desk.points[:rows]
+        return draws
+
+    def measure(self, points: np.ndarray) -> np.ndarray:
+        """The log density at rows of points: -inf where they are not finite, or out of bounds."""
+        desk, densities = self.desk, np.empty(len(points))
+        for start in range(0, len(points), len(desk.points)):
+            rows = min(len(desk.points), len(points) - start)
+            desk.points[:rows] = points[start : start + rows]
+            self._measure(0, rows)
+            densities[start : start + rows] = desk.densities[:rows]
+        return densities
+
+
+def require_proposal(proposal: object, dim: int | None = None) -> None:
+    if not isinstance(proposal, FlowProposal):
+        raise TypeError(f"proposal must be a FlowProposal(flow), not {type(proposal).__name__}")
+    require_flow(proposal.flow, dim)
+
+
+class _Mixture(NamedTuple):
+    flow: Tile
+    broad: Tile
+    broad_share: float
+    tail_share: float
+    core_share: float
+    log_height: float  # of the standard t distribution
+
+
+@jitable
+def _draw(
+    _: int, rows: int, mixture: _Mixture, bounds: Bounds, points: Any, uniforms: Any, __: Any
+) -> int:
+    for start in range(0, rows, LANES):
+        count = gather(points, start, rows, mixture.flow.points)
+        for lane in range(count):
+            row, stretch = start + lane, 1.0
+            if uniforms[row, 0] < mixture.broad_share + mixture.tail_share:
+                chi_squared = -2 * math.log((1 - uniforms[row, 1]) * (1 - uniforms[row, 2]))
+                stretch = math.sqrt(_DOF / chi_squared)
+            for i in range(points.shape[1]):
+                mixture.flow.points[i, lane] = mixture.broad.points[i, lane] = (
+                    stretch * points[row, i]
+                )
+        carry(mixture.flow, FORWARD)
+        carry(mixture.broad, FORWARD)
+        for lane in range(count):
+            point, is_broad = points[start + lane], uniforms[start + lane, 0] < mixture.broad_share
+            images = mixture.broad.points if is_broad else mixture.flow.points
+            for i in range(len(point)):
+                point[i] = images[i, lane]
+            constrain(bounds, point, point)
+    return 0
+
+
+@jitable
+def _measure(
+    _: int, rows: int, mixture: _Mixture, bounds: Bounds, points: Any, __: Any, densities: Any
+) -> int:
+    flow, broad, dim = mixture.flow, mixture.broad, points.shape[1]
+    for row in range(rows):
+        point = points[row]
+        densities[row] = (
+            -unconstrain(bounds, point, point) if contains(bounds, point) else -math.inf
+        )
+    for start in range(0, rows, LANES):
+        count = gather(points, start, rows, flow.points)
+        gather(points, start, rows, broad.points)
+        carry(flow, INVERSE)
+        carry(broad, INVERSE)
+        for lane in range(count):
+            near, far = squared_radius(flow, lane), squared_radius(broad, lane)
+            core = log_normal(near, dim) + flow.log_dets[lane]
+            tail = _log_student(mixture, near, dim) + flow.log_dets[lane]
+            wide = _log_student(mixture, far, dim) + broad.log_dets[lane]
+            if math.isnan(tail):  # the flow overflowed
+                core = tail = -math.inf
+            top = max(core, tail, wide)
+            total = mixture.core_share * math.exp(core - top)
+            total += mixture.tail_share * math.exp(tail - top)
+            total += mixture.broad_share * math.exp(wide - top)
+            density = densities[start + lane] + top + math.log(total)
+            densities[start + lane] = density if density < math.inf else -math.inf
+    return 0
+
+
+@jitable
+def _log_student(mixture: _Mixture, squared_radius: float, dim: int) -> float:
+    return mixture.log_height - (_DOF + dim) / 2 * math.log(1 + squared_radius / _DOF)
