@@ -12,13 +12,37 @@ from typing import NamedTuple
 import numpy as np
 
 from ensemblemcmc.compiling.jit import jitable
-from ensemblemcmc.flows.lanes import LANES, Rows, add_product, add_transposed_product, transpose
+from ensemblemcmc.flows.lanes import (
+    LANES,
+    Lanes,
+    Rows,
+    add_product,
+    add_transposed_product,
+    clip,
+    transpose,
+)
+
+_LINEAR_REACH, _FURTHER_REACH = 12.0, 6.0
 
 
 class Units(NamedTuple):
     values: Rows
     slopes: Rows  # the derivative of each value by the sum that feeds it
     adjoints: Rows  # the derivative of the objective by each value
+
+
+@jitable
+def set_input(units: Units, index: int, value: Lanes) -> None:
+    """Large inputs level off, since a scale that grows exponentially with a heavy tail is wild."""
+    core = clip(value, _LINEAR_REACH)
+    shrink = _FURTHER_REACH / (_FURTHER_REACH + abs(value - core))
+    units.values[1 + index] = core + (value - core) * shrink
+    units.slopes[1 + index] = shrink * shrink
+
+
+@jitable
+def input_adjoint(units: Units, index: int) -> Lanes:
+    return units.adjoints[1 + index] * units.slopes[1 + index]
 
 
 @jitable

@@ -24,7 +24,7 @@ from ensemblemcmc.flows.lanes import (
     where,
     zeros,
 )
-from ensemblemcmc.flows.network import Units, back_propagate, propagate
+from ensemblemcmc.flows.network import Units, back_propagate, input_adjoint, propagate, set_input
 
 FORWARD, INVERSE = 0, 1  # from latent points to positions, and back
 _LARGEST_LOG_SCALE = 15.0
@@ -116,7 +116,7 @@ def _carry(direction: int, _: int, data: _Data) -> int:
         coupling, coordinates, edges = plan.couplings[k], plan.coordinates[k], plan.edges[k]
         units = _units(data.tape, coupling.unit)
         for i in range(coupling.given):
-            units.values[1 + i] = points[coordinates[i]]
+            set_input(units, i, points[coordinates[i]])
         propagate(edges, rows_of(data.parameters) + coupling.start, units)
         for i in range(coupling.changed):
             row, notes = coordinates[coupling.given + i], rows_of(data.notes) + coupling.note
@@ -156,7 +156,7 @@ def _pull(direction: int, learning: int, data: _Data) -> int:
             edges, weights + coupling.stop, units, gradient + coupling.stop, learning > 0
         )
         for i in range(coupling.given):
-            gradients[coordinates[i]] += units.adjoints[1 + i]
+            gradients[coordinates[i]] += input_adjoint(units, i)
     if inverse:
         _apply_factor(data.frame, gradients, inverse, True)
     return 0
