@@ -42,7 +42,7 @@ class Adam:
         self.steps += 1
         unbias = math.sqrt(1 - _MEMORY**self.steps) / (1 - _MOMENTUM**self.steps)
         window = min(1 + _AVERAGED_SHARE * (self.steps - 1), _MOST_AVERAGED_STEPS)
-        _update(*self._state, gradient, allowed / norm, self.rate * pace * unbias, 1 / window)
+        _update(self._state, gradient, allowed / norm, self.rate * pace * unbias, 1 / window)
 
 
 def settling(step: np.ndarray, steps: int) -> np.ndarray:
@@ -53,15 +53,9 @@ def settling(step: np.ndarray, steps: int) -> np.ndarray:
 
 @jit
 def _update(
-    parameters: np.ndarray,
-    average: np.ndarray,
-    mean: np.ndarray,
-    square: np.ndarray,
-    gradient: np.ndarray,
-    shrink: float,
-    rate: float,
-    blend: float,
+    state: np.ndarray, gradient: np.ndarray, shrink: float, rate: float, blend: float
 ) -> None:
+    parameters, average, mean, square = state[0], state[1], state[2], state[3]
     for i in range(len(gradient)):
         slope = shrink * gradient[i]
         mean[i] = _MOMENTUM * mean[i] + (1 - _MOMENTUM) * slope

@@ -44,14 +44,9 @@ def explore(
         )
         proposal = source = proposal.with_flow(fit.flow)
         highest, stalled = max(highest, height), 0 if height > highest else stalled + 1
-        if DEBUG:
-            print(f"{power:.2g}/{share:.2f}", end=" ")
         if power == share == 1 or stalled == _PATIENCE:
             break
     return proposal
-
-
-DEBUG = False
 
 
 def _draw_round(

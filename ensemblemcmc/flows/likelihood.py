@@ -1,6 +1,6 @@
 """Fitting a flow to draws, by weighted maximum likelihood."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,8 +25,9 @@ class Sample(NamedTuple):
     weights: np.ndarray
     logdensities: np.ndarray | None
 
-    def rows(self, rows: np.ndarray | slice) -> Self:
-        return self._make(None if array is None else array[rows] for array in self)
+    def rows(self, rows: np.ndarray | slice) -> "Sample":
+        logdensities = None if self.logdensities is None else self.logdensities[rows]
+        return Sample(self.points[rows], self.weights[rows], logdensities)
 
 
 class Descent:

@@ -97,7 +97,8 @@ class Proposer:
         log_height = math.lgamma((_DOF + dim) / 2) - math.lgamma(_DOF / 2)
         log_height -= dim / 2 * math.log(_DOF * math.pi)
         shares = defence, (1 - defence) * _TAIL_SHARE, (1 - defence) * (1 - _TAIL_SHARE)
-        mixture = _Mixture(*(each.tile for each in self._workspaces), *shares, log_height)
+        flow, broad = (workspace.tile for workspace in self._workspaces)
+        mixture = _Mixture(flow, broad, *shares, log_height)
         arrays = np.zeros((rows, dim)), np.zeros((rows, UNIFORMS)), np.zeros(rows)
         data = mixture, proposal.bounds, *arrays
         self._draw, self._measure = bind(_draw, *data), bind(_measure, *data)

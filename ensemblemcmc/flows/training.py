@@ -41,7 +41,8 @@ class Trainer:
         self.proposal, self.reverts = proposal, 0
         self.acceptances: list[float] = []
         self._descent, self._generator = Descent(proposal.flow, rate, batch_size), substream(rng)
-        self._memory = Sample(np.empty((capacity, proposal.dim)), *np.empty((2, capacity)))
+        self._points = np.empty((capacity, proposal.dim))
+        self._weights, self._logdensities = np.empty((2, capacity))
         self._seen = 0
         self._trusted, self._trusted_acceptance = proposal, 0.0
         self._on_trial, self._accepted, self._proposed = proposal, 0.0, 0
@@ -70,21 +71,20 @@ class Trainer:
         if not self._seen:
             raise ValueError("there is nothing to train on: call `observe` or `add` first")
         paces = np.full(whole_number("steps", steps), pace)
-        losses = self._descent.run(self._memory.rows(slice(self._seen)), paces, self._generator)
+        memory = Sample(self._points, self._weights, self._logdensities).rows(slice(self._seen))
+        losses = self._descent.run(memory, paces, self._generator)
         flow = self.proposal.flow.replace(parameters=self._descent.adam.average)
         self.proposal = self.proposal.with_flow(flow)
         return losses
 
     def _remember(self, sample: Sample) -> None:
-        capacity = len(self._memory.points)
+        capacity = len(self._points)
         points, weights, logdensities = sample.rows(slice(-capacity, None))
         free, log_jacobians = to_free(self.proposal.bounds, points)
         inside = np.isfinite(log_jacobians)
         rows = np.arange(self._seen, self._seen + inside.sum()) % capacity
-        for kept, new in zip(
-            self._memory, (free, weights, logdensities + log_jacobians), strict=True
-        ):
-            kept[rows] = new[inside]
+        self._points[rows], self._weights[rows] = free[inside], weights[inside]
+        self._logdensities[rows] = (logdensities + log_jacobians)[inside]
         self._seen += len(rows)
 
     def _judge(self) -> None:
