@@ -31,6 +31,12 @@ class Differences(Differentiable):
         self.target.prepare(ENDLESS, self._new_batch())
         self.is_compiled = self.target.is_compiled
 
+    def point_nearby(self) -> np.ndarray:
+        """Within the limits, and unlike the example in every coordinate."""
+        steps = 1e-3 * np.where(self._example, self._example, 1.0)
+        moved = self._example + steps * np.cos(np.arange(len(steps)))
+        return np.clip(moved, *(self._limits + self._example) / 2)
+
     def _new_batch(self) -> Batch:
         rows = 2 * min(len(self._example), MOST_PAIRS)
         return Batch(np.tile(self._example, (rows, 1)), np.zeros(rows), np.zeros(rows, np.int64))

@@ -4,17 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ensemblemcmc.targets.batched import BatchedLogDensity
 from ensemblemcmc.targets.factory import as_target
 from ensemblemcmc.targets.gradients.base import Differentiable
 from ensemblemcmc.targets.gradients.checking import find_mismatch
-from ensemblemcmc.targets.gradients.differences import Differences
 from ensemblemcmc.targets.gradients.given import GivenGradient, ValueAndGradient
-from ensemblemcmc.targets.gradients.jax_functions import JaxGradient, uses_jax
 
 METHODS = ("traced", "jax", "differences")
 CHECKED_POSITIONS = 4
-MOST_DIFFERENCED = 100  # parameters, unless the user asks for differences
 
 
 def as_differentiable(
@@ -46,43 +42,14 @@ def as_differentiable(
             f"gradient must be a function, None or one of {METHODS}, not {gradient!r:.80}"
         )
     ends = np.array([np.broadcast_to(limit, examples.shape[1]) for limit in limits], float)
-    chosen = _automatic(logdensity, tuple(args), gradient, examples, ends)
+    from ensemblemcmc.targets.gradients.automatic import automatic_gradient
+
+    chosen = automatic_gradient(logdensity, tuple(args), gradient, examples, ends)
     for position in examples:
         value, slopes = chosen(position)
         if np.isfinite(value):
             _check_finite(slopes, position)
     return chosen
-
-
-def _automatic(
-    logdensity: Any, args: tuple[Any, ...], method: str | None, examples: np.ndarray, limits: Any
-) -> Differentiable:
-    from ensemblemcmc.targets.gradients.traced import Refusal, TracedGradient
-
-    function = logdensity.scalar if isinstance(logdensity, BatchedLogDensity) else logdensity
-    density = as_target(function, args, compile=False)
-    example = next((x for x in examples if np.isfinite(density(x))), examples[0])
-    if method == "jax" or (method is None and uses_jax(function, args, example)):
-        return JaxGradient(function, args, example)
-    dim, notes = len(example), []
-    if method != "differences":
-        try:
-            return TracedGradient(function, args, Differences(density, example, limits), examples)
-        except Refusal as refusal:
-            if method == "traced" or dim > MOST_DIFFERENCED:
-                raise ValueError(
-                    f"the log density has no automatic gradient: {refusal}. Rewrite that, pass "
-                    f'your own gradient, or pass gradient="differences" to spend {2 * dim + 1} '
-                    "evaluations on each"
-                ) from None
-            notes = [
-                f"The gradient comes from finite differences, at {2 * dim + 1} evaluations each, "
-                f"because the log density could not be traced: {refusal}."
-            ]
-    differences = Differences(as_target(logdensity, args), example, limits)
-    differences.compile_target()
-    differences.notes = tuple(notes)
-    return differences
 
 
 def _check_given(given: GivenGradient, density: Any, position: np.ndarray) -> None:

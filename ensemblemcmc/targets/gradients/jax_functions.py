@@ -1,4 +1,4 @@
-"""A density written with JAX, differentiated by JAX and called from Python."""
+"""Densities written with JAX."""
 
 import sys
 from typing import Any
@@ -10,8 +10,14 @@ from ensemblemcmc.targets.gradients.base import Differentiable
 
 
 def uses_jax(function: Any, args: tuple[Any, ...], position: np.ndarray) -> bool:
-    jax = sys.modules.get("jax")
-    return jax is not None and isinstance(function(position.copy(), *args), jax.Array)
+    if (jax := sys.modules.get("jax")) is None:
+        return False
+    try:
+        return isinstance(function(position.copy(), *args), jax.Array)
+    except AttributeError as error:
+        if error.name != "at":  # which only JAX's arrays have
+            raise
+        return True
 
 
 def double_precision() -> Any:
@@ -22,7 +28,27 @@ def double_precision() -> Any:
     return vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"](True)
 
 
+def in_double_precision(function: Any, args: tuple[Any, ...], position: np.ndarray) -> Any:
+    import jax
+
+    with double_precision():
+        return function(jax.numpy.array(position), *args)
+
+
+def as_numpy(function: Any, args: tuple[Any, ...], position: Any) -> Any:
+    """The same density, for a tracer."""
+    import jax
+
+    from ensemblemcmc.targets.gradients.tracing.jaxpr import replay
+
+    with double_precision():
+        closed = jax.make_jaxpr(lambda x: function(x, *args))(np.zeros(position.shape))
+        return replay(closed, position)
+
+
 class JaxGradient(Differentiable):
+    """Differentiated by JAX and called from Python."""
+
     method = "jax"
 
     def __init__(self, function: Any, args: tuple[Any, ...], example: np.ndarray) -> None:

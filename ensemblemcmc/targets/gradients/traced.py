@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 from ensemblemcmc.compiling.callbacks import Callback, bind, bind_python, call
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.targets.gradients.base import Differentiable
+from ensemblemcmc.targets.gradients.checking import value_or_nan
 from ensemblemcmc.targets.gradients.differences import Differences
 from ensemblemcmc.targets.gradients.tracing.machine import SEGMENT, compile_segments
 from ensemblemcmc.targets.gradients.tracing.paths import Paths, Refusal
@@ -18,14 +19,13 @@ from ensemblemcmc.targets.gradients.tracing.rerolling import reroll
 from ensemblemcmc.targets.gradients.tracing.reverse import differentiate
 from ensemblemcmc.targets.gradients.tracing.schedule import Loop, aligned_zeros, schedule
 
-TOLERANCE = 1e-8
 MOST_STEPS = 20_000  # about ten seconds of compilation
 
 
 class TracedGradient(Differentiable):
     """Raises `Refusal` unless the trace gives the density's own values at the examples.
 
-    It holds a copy of the data. Where the compiled code gives NaN, `fallback` decides.
+    It holds a copy of the data. Where the compiled code gives NaN or +inf, `fallback` decides.
     """
 
     method = "traced"
@@ -41,18 +41,29 @@ class TracedGradient(Differentiable):
             raise Refusal("a loop whose rounds depend on each other has too many array operations")
         self._fallback: Differences | None = None
         for position in examples:
-            traced, expected = self(position)[0], float(fallback.target(position))
-            agrees = math.isclose(traced, expected, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
-            if not agrees and (np.isfinite(expected) or not np.isnan(traced)):
-                reasons = paths.gaps + paths.errors if np.isnan(traced) else []
-                mismatch = f"its trace gives {traced} where the function gives {expected}"
-                raise Refusal(reasons[0] if reasons else mismatch)
+            self._compare(position, fallback.target(position), paths)
+        # A density that remembers its last call could agree at the examples by that alone.
+        position = fallback.point_nearby()
+        with np.errstate(all="ignore"):
+            expected = value_or_nan(fallback.target, position)
+        if np.isfinite(expected) and not np.isnan(self(position)[0]):
+            self._compare(position, expected, paths)
         self._fallback = fallback
         self.is_compiled = not self._program.routines
         self.notes = tuple(
             f"On one branch the gradient comes from finite differences: {gap}."
             for gap in dict.fromkeys(paths.gaps)
         )
+
+    def _compare(self, position: np.ndarray, expected: Any, paths: Paths) -> None:
+        traced, tolerance = self(position)[0], 2 * np.finfo(type(expected)).eps ** 0.5
+        if math.isclose(traced, expected, rel_tol=tolerance, abs_tol=tolerance):
+            return
+        if not np.isnan(traced):
+            raise Refusal(f"its trace gives {traced} where the function gives {expected}")
+        if np.isfinite(expected):
+            reasons = *paths.gaps, *paths.errors, "its trace is NaN where the function is not"
+            raise Refusal(reasons[0])
 
     def evaluator(self, position: np.ndarray, gradient: np.ndarray, value: np.ndarray) -> Callback:
         program = self._program
@@ -123,6 +134,6 @@ def _evaluate(_: int, __: int, segments: Any, handles: Any, pointers: Any, value
     """A routine follows each segment but the last, and the fallback follows that."""
     for i in range(len(segments)):
         _run_segment(segments[i], pointers)
-        if i + 1 < len(segments) or np.isnan(value[0]):
+        if i + 1 < len(segments) or not value[0] < np.inf:
             call(handles[i], 0, 0)
     return 0

@@ -69,6 +69,26 @@ def test_traced_gradients_match_jax(expression, seed):
     np.testing.assert_allclose(np.append(*target(position)), expected, rtol=1e-9, atol=1e-11)
 
 
+def test_a_jax_model_compiles_like_a_numpy_one():
+    from jax.scipy import special, stats
+
+    def density(x):
+        a, b = jnp.split(x[1:], 2)
+        eta = (MATRIX @ x.at[2].set(1.0))[PICKS] + jnp.cumsum(x[::-1], 0) * jax.nn.sigmoid(x[-1])
+        table = jnp.einsum("ij,kj->ik", a.reshape(3, 3).T, jnp.stack([b[:3], b[3:6]]))
+        total = stats.norm.logpdf(eta, x[0], jnp.exp(x[1])).sum() + stats.t.logpdf(a, 3).mean()
+        total += special.logsumexp(table, axis=1) @ jnp.where(a[:3] > 0, b[:3], jnp.ones(3))
+        return total - jnp.sum(
+            jnp.logaddexp(0, eta) + jnp.pad(jnp.concatenate([a, b]), (0, 1)) ** 2
+        )
+
+    start, position = np.random.default_rng(2).normal(size=(2, DIM))
+    traced, by_jax = (as_differentiable(density, (), way, start) for way in ("traced", "jax"))
+    np.testing.assert_allclose(
+        np.append(*traced(position)), np.append(*by_jax(position)), rtol=1e-10
+    )
+
+
 def smooth(x, scales):
     return -jnp.sum(jnp.cosh(x / scales))
 
@@ -77,12 +97,20 @@ def branching(x, scales):
     return smooth(x, scales) if x[0] < 100 else -jnp.inf
 
 
-@pytest.mark.parametrize("function", [smooth, jax.jit(smooth), branching])
-def test_jax_functions_are_differentiated_in_double_precision(function):
+def looping(x, scales):
+    return jax.lax.fori_loop(0, 2, lambda _, total: total + smooth(x, scales) / 2, 0.0)
+
+
+@pytest.mark.parametrize(
+    ("function", "method"),
+    [(smooth, "traced"), (jax.jit(smooth), "traced"), (branching, "jax"), (looping, "jax")],
+)
+def test_jax_functions_are_differentiated_in_double_precision(function, method):
     scales, x = np.array([0.3, 1.1]), np.array([0.1, -0.7])
     target = as_differentiable(function, (scales,), None, x)
+    assert target.method == method
     value, gradient = cloudpickle.loads(cloudpickle.dumps(target))(x)
     assert value == pytest.approx(-np.cosh(x / scales).sum(), rel=1e-14)
     np.testing.assert_allclose(gradient, -np.sinh(x / scales) / scales, rtol=1e-14)
-    assert bool(target.notes) == (function is branching)
+    assert bool(target.notes) == (method == "jax")
     assert jnp.ones(1).dtype == np.float32  # the user's setting is left alone

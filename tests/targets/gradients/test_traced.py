@@ -194,6 +194,14 @@ def aliased(x):
     return np.sum(b * x)
 
 
+BUFFER = np.zeros(3)
+
+
+def buffered(x):
+    np.multiply(x, x, out=BUFFER)
+    return BUFFER.sum()
+
+
 def iterated(x):
     root = x[2]
     while abs(root * root - x[2]) > 1e-14:
@@ -254,6 +262,29 @@ def test_a_branch_that_the_start_does_not_take_is_still_right():
     assert np.append(*target([-2.0])) == pytest.approx([-6, 3])
     with pytest.raises(RuntimeError, match="too far"):
         target([11.0])
+
+
+def test_a_trace_must_hold_away_from_the_start():
+    def forgetful(x):
+        a = b = np.arange(3.0)
+        a += x
+        return b.sum()
+
+    for function in (buffered, forgetful):
+        target = as_differentiable(function, (), None, np.zeros(3))
+        assert target.method == "differences"
+        assert target(np.ones(3))[0] == function(np.ones(3))
+
+
+def test_an_error_of_math_that_the_density_catches_is_honoured():
+    def density(x):
+        try:
+            return max(-1.0, math.log(x[0]))  # max would swallow a NaN
+        except ValueError:
+            return -np.inf
+
+    target = as_differentiable(density, (), "traced", [1.0])
+    assert [target([x])[0] for x in (1.0, 0.1, -1.0)] == [0, -1, -np.inf]
 
 
 def test_an_overflow_in_math_does_not_end_a_run():

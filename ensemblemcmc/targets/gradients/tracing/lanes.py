@@ -103,7 +103,8 @@ class Lanes(Symbol):
             )
         if name in ("exp", "log") and self.width > 1:
             return (_exp if name == "exp" else _log)(Lanes(builder, *reals))
-        function = str(RULES[name].value or name)
+        if callable(function := RULES[name].value or name):
+            return function(*lanes)
         each = zip(*(x.scalars() for x in lanes), strict=True)
         return Lanes.of(builder, [_call(builder, function, arguments) for arguments in each])
 

@@ -260,7 +260,21 @@ SEQUENCES = frozenset([models.cho_solve, *(RESTATED[f"numpy.{name}"] for name in
 restates("numpy", "where")(functools.partial(_apply, "where"))
 restates("numpy", "isscalar")(lambda x: not x.shape)
 restates("numpy", "isneginf")(lambda x: x == -np.inf)
-restates("math", "log")(lambda x, base=None: np.log(x) / (1.0 if base is None else np.log(base)))
+
+
+def _math(name: str, *operands: Any) -> Any:
+    """`math` raises where NumPy gives NaN or inf. If that might be caught, Python must decide."""
+    result = _apply(name, *operands)
+    if result.recorder.catches:
+        _require(np.isfinite(result))
+    return result
+
+
+@restates("math", "log")
+def log(x: Any, base: Any = None) -> Any:
+    return _math("log", x) if base is None else np.log(x) / np.log(base)
+
+
 _MATH = (
     "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf erfc gamma fabs "
     "floor ceil trunc fmod hypot isnan isinf isfinite asin=arcsin acos=arccos atan=arctan "
@@ -268,7 +282,7 @@ _MATH = (
     "radians=deg2rad degrees=rad2deg"
 )
 for _name in _MATH.split():  # as named in `math`, and then in `rules` if that differs
-    restates("math", _name.split("=")[0])(functools.partial(_apply, _name.split("=")[-1]))
+    restates("math", _name.split("=")[0])(functools.partial(_math, _name.split("=")[-1]))
 
 
 def _choose(beats: Any, *items: Any) -> Any:

@@ -69,17 +69,20 @@ class Paths:
             result = recorder.lift(substitute(self._function)(position, *substitute(self._args)))
             if recorder.refusal:
                 raise recorder.refusal
+            recorder.check_replaced()
             node = recorder.node(result.item())
         except (Exception, Untraceable) as error:
             line = _line(reversed(list(traceback.walk_tb(error.__traceback__))))
             if isinstance(error, Untraceable):
                 self.gaps.append(f"{line}{error}")
             else:  # perhaps the density's own way to refuse a point
-                self.errors.append(f"{line}tracing raised {type(error).__name__} ({error})")
+                text = str(error).partition("\n")[0]
+                self.errors.append(f"{line}tracing raised {type(error).__name__} ({text})")
             return self._graph.constant(np.nan)
-        for requirement in recorder.requirements:
-            node = _choose(requirement, node, self._graph.constant(np.nan))
-        return node
+        if not recorder.requirements:
+            return node
+        failures = sum(map(np.logical_not, dict.fromkeys(recorder.requirements)), self._graph.zero)
+        return _choose(failures < 1, node, self._graph.constant(np.nan))
 
 
 def _choose(condition: Node, a: Node, b: Node) -> Node:

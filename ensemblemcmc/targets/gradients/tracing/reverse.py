@@ -26,7 +26,9 @@ class Lowered(Graph):
         if cheaper is not None and cheaper.shape == shape:
             return cheaper
         formula = RULES[name].value
-        return formula(*inputs) if callable(formula) else self.node(name, inputs, shape)
+        if callable(formula) and name != "_scale":  # which is everywhere, and best kept one step
+            return formula(*inputs)
+        return self.node(name, inputs, shape)
 
     def routine(self, routine: Any, inputs: tuple[Node, ...], shape: Shape) -> Node:
         return super().routine(routine, tuple(map(self.held, inputs)), shape)

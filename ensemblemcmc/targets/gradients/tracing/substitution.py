@@ -26,6 +26,7 @@ LIBRARIES = {"numpy", "scipy", "numba", "pandas", "jax", "jaxlib", *sys.stdlib_m
 _MAKERS = "zeros ones empty full eye identity array copy zeros_like ones_like empty_like full_like"
 _FRESH = {f"numpy.{name}": True for name in _MAKERS.split()}
 _RESTATED = MODELS | library.RESTATED
+_OURS = "ensemblemcmc.targets.gradients."
 _DATA = (float, int, str, np.ndarray, np.generic, type(None))
 
 
@@ -71,7 +72,7 @@ class Substitution:
         if kind is types.FunctionType:
             if thing in library.PLACEHOLDERS:
                 return library.PLACEHOLDERS[thing]
-            is_kept = is_library(thing.__module__) or str(thing.__module__).startswith(__package__)
+            is_kept = is_library(thing.__module__) or str(thing.__module__).startswith(_OURS)
             return thing if is_kept else self._copy(thing)
         if is_jitted(thing):
             return self(thing.py_func)
@@ -86,6 +87,7 @@ class Substitution:
         return thing
 
     def _copy(self, function: types.FunctionType) -> types.FunctionType:
+        self._recorder.catches |= bool(function.__code__.co_exceptiontable)
         cells = tuple(types.CellType() for _ in function.__closure__ or ())
         copy = types.FunctionType(function.__code__, _Globals(function, self), closure=cells)
         self._made[id(function)] = function, copy  # it may close over itself

@@ -39,6 +39,7 @@ class Recorder:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.requirements: list[Node] = []
+        self.catches = False  # whether the density has a `try`
         self.refusal: Untraceable | None = None
         self.replaced: list[weakref.ref[np.ndarray]] = []
 
@@ -73,9 +74,14 @@ class Recorder:
             return node.detail.astype(bool if boolean else float)[()]
         return Tracer(self, node, boolean)
 
+    def check_replaced(self) -> None:
+        if any(array() is not None for array in self.replaced):
+            self.refuse("a parameter was stored in place in a data array that has another name")
+        self.replaced.clear()
+
     def apply(self, name: str, *operands: Any) -> Any:
-        if self.replaced and any(array() is not None for array in self.replaced):
-            self.refuse("a parameter was added in place to an array that has another name")
+        if self.replaced:
+            self.check_replaced()
         if len(self.graph.nodes) > MOST_NODES:
             self.refuse(f"the loops make over {MOST_NODES:,} operations; write them with arrays")
         boolean = name in PREDICATES or (name == "where" and all(map(is_boolean, operands[1:])))
@@ -112,7 +118,6 @@ class Tracer(NDArrayOperatorsMixin):
 
     __slots__ = ("_content", "boolean", "recorder")
     __pandas_priority__ = 5000
-    __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, recorder: Recorder, content: Any, boolean: bool = False) -> None:
         self.recorder, self._content, self.boolean = recorder, content, boolean
@@ -262,6 +267,9 @@ class Tracer(NDArrayOperatorsMixin):
 
     def __float__(self) -> float:
         return self._value("a conversion to a plain number").item()
+
+    def __hash__(self) -> NoReturn:
+        self.recorder.refuse("a key of a dict or cache depends on a parameter")
 
     def __index__(self) -> NoReturn:
         self.recorder.refuse("an integer depends on a parameter")
