@@ -9,12 +9,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 
 import emcee
 import numba
 import numpy as np
+from timing import run_sections, seconds, seconds_per_sweep, table
 
 import ensemblemcmc as em
 
@@ -53,28 +53,6 @@ def cloud(walkers, dim):
     return np.random.default_rng(0).normal(size=(walkers, dim))
 
 
-def seconds(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def seconds_per_sweep(*runs, duration=0.1, rounds=5):
-    """The median for each `run(sweeps)`. They take turns, so that a slow spell hits all alike."""
-    counts = []
-    for run in runs:
-        run(1)
-        sweeps = 2
-        while (taken := seconds(partial(run, sweeps))) < duration / 4:
-            sweeps *= 4
-        counts.append(max(2, round(sweeps * duration / taken)))
-    times = [
-        [seconds(partial(run, n)) / n for run, n in zip(runs, counts, strict=True)]
-        for _ in range(rounds)
-    ]
-    return np.median(times, axis=0)
-
-
 def emcee_run(target, initial, move, store):
     sampler = emcee.EnsembleSampler(*initial.shape, target, moves=move)
     state = sampler.run_mcmc(initial, 1)
@@ -84,10 +62,6 @@ def emcee_run(target, initial, move, store):
         sampler.run_mcmc(state, sweeps, store=store, skip_initial_state_check=True)
 
     return run
-
-
-def table(*headings):
-    print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
 
 
 def moves():
@@ -155,6 +129,4 @@ def start():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (moves, python, threads, start)}
-    for name in sys.argv[1:] or sections:
-        sections[name]()
+    run_sections(moves, python, threads, start)
