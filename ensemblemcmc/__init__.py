@@ -8,12 +8,15 @@ from ensemblemcmc.ensemble.moves.base import Move
 from ensemblemcmc.ensemble.moves.crank_nicolson import CrankNicolsonMove
 from ensemblemcmc.ensemble.moves.de import DEMove
 from ensemblemcmc.ensemble.moves.gaussian import GaussianReplacementMove
+from ensemblemcmc.ensemble.moves.kde import KDEMove
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
+from ensemblemcmc.ensemble.moves.random_walk import RandomWalkMove
 from ensemblemcmc.ensemble.moves.slice import SliceMove
 from ensemblemcmc.ensemble.moves.snooker import DESnookerMove
 from ensemblemcmc.ensemble.moves.stretch import StretchMove
 from ensemblemcmc.ensemble.moves.student import StudentTMove
 from ensemblemcmc.ensemble.moves.student_mixture import StudentMixtureMove
+from ensemblemcmc.ensemble.moves.walk import WalkMove
 from ensemblemcmc.ensemble.records import Draws, Observation
 from ensemblemcmc.ensemble.state import EnsembleState
 from ensemblemcmc.ensemble.validation import validate_positions
@@ -39,10 +42,12 @@ __all__ = [
     "EnsembleState",
     "FailedStateError",
     "GaussianReplacementMove",
+    "KDEMove",
     "Move",
     "MoveMixture",
     "Observation",
     "PoolExecutor",
+    "RandomWalkMove",
     "Result",
     "SerialExecutor",
     "SliceMove",
@@ -51,6 +56,7 @@ __all__ = [
     "StudentMixtureMove",
     "StudentTMove",
     "ThreadedExecutor",
+    "WalkMove",
     "diagnostics",
     "fit",
     "initialize",
