@@ -23,6 +23,7 @@ def path(tmp_path):
         {"move": MIXTURE, "walker_ids": range(32, 0, -2)},
         {"move": em.MoveMixture(BUILT_IN, np.array([1, 2, 0, 3]), "cycle"), "rng": ThreeFry(1)},
         {"move": em.DEMove(np.float32(0.3), 0.1), "initial": cloud(dtype=np.float32)},
+        {"move": em.MoveMixture([em.WalkMove(3), em.RandomWalkMove(np.eye(3) + 0.5)], [1, 1])},
     ],
 )
 def test_a_loaded_state_continues_bit_for_bit(path, options):

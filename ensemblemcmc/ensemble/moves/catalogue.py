@@ -7,12 +7,15 @@ from ensemblemcmc.ensemble.moves.base import BaseMove
 from ensemblemcmc.ensemble.moves.crank_nicolson import CrankNicolsonMove
 from ensemblemcmc.ensemble.moves.de import DEMove
 from ensemblemcmc.ensemble.moves.gaussian import GaussianReplacementMove
+from ensemblemcmc.ensemble.moves.kde import KDEMove
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
+from ensemblemcmc.ensemble.moves.random_walk import RandomWalkMove
 from ensemblemcmc.ensemble.moves.slice import SliceMove
 from ensemblemcmc.ensemble.moves.snooker import DESnookerMove
 from ensemblemcmc.ensemble.moves.stretch import StretchMove
 from ensemblemcmc.ensemble.moves.student import StudentTMove
 from ensemblemcmc.ensemble.moves.student_mixture import StudentMixtureMove
+from ensemblemcmc.ensemble.moves.walk import WalkMove
 
 _BUILT_IN: dict[str, Any] = {
     kind.__name__: kind
@@ -21,6 +24,9 @@ _BUILT_IN: dict[str, Any] = {
         DEMove,
         DESnookerMove,
         GaussianReplacementMove,
+        WalkMove,
+        KDEMove,
+        RandomWalkMove,
         SliceMove,
         StudentTMove,
         StudentMixtureMove,

@@ -1,6 +1,8 @@
 """The Gaussian random walk, which looks at no other walker."""
 
 import math
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ _VECTOR, _RANDOM, _SEQUENTIAL = range(len(MODES))
 _ROUNDING = 1e-8  # that a correlation matrix may carry
 
 
+@dataclass(frozen=True, eq=False)
 class RandomWalkMove(KernelMove):
     """A Metropolis step with a fixed `covariance`: a number, a diagonal or a matrix.
 
@@ -25,29 +28,28 @@ class RandomWalkMove(KernelMove):
     With a `factor`, each step is scaled by a log-uniform draw from 1/factor to factor.
     """
 
-    def __init__(
-        self, covariance: ArrayLike, mode: str = "vector", factor: float | None = None
-    ) -> None:
-        array = np.array(covariance, np.float64)
-        if array.ndim > 2 or array.size == 0 or len(set(array.shape)) > 1:
+    covariance: ArrayLike = field(repr=False)
+    mode: str = "vector"
+    factor: float | None = None
+
+    def __post_init__(self) -> None:
+        covariance = np.array(self.covariance, np.float64)
+        covariance.flags.writeable = False
+        object.__setattr__(self, "covariance", covariance)
+        _, root = self._decomposed
+        if self.mode not in (modes := MODES[:1] if len(root) else MODES):
             raise ValueError(
-                f"the covariance must be a number, a diagonal or a square matrix, not of shape "
-                f"{array.shape}"
+                f"with this covariance, mode must be one of {modes}, not {self.mode!r}"
             )
-        self.dim = None if array.size == 1 else len(array)
-        is_matrix = array.ndim == 2 and array.size > 1
-        variances = array.diagonal() if is_matrix else array.ravel()
-        if not (np.isfinite(array).all() and (variances >= 0).all()):
-            raise ValueError(f"the covariance must be finite, with no negative variance: {array}")
-        if mode not in (modes := MODES[:1] if is_matrix else MODES):
-            raise ValueError(f"with this covariance, mode must be one of {modes}, not {mode!r}")
-        if factor is not None:
-            finite_number("factor", factor)
-            if factor < 1:
-                raise ValueError(f"factor must be at least 1, got {factor}")
-        self._mode, self._log_factor = MODES.index(mode), math.log(factor or 1)
-        self._deviations = np.sqrt(variances)
-        self._root = _correlation_root(array, self._deviations) if is_matrix else np.zeros((0, 0))
+        if self.factor is not None:
+            finite_number("factor", self.factor)
+            if self.factor < 1:
+                raise ValueError(f"factor must be at least 1, got {self.factor}")
+
+    @property
+    def dim(self) -> int | None:
+        """The dimension that the covariance is for, or None if it is one number."""
+        return None if np.size(self.covariance) == 1 else np.shape(self.covariance)[0]
 
     def minimum_walkers(self, dim: int) -> int:
         return 1
@@ -59,9 +61,14 @@ class RandomWalkMove(KernelMove):
 
     def kernel(self, layout: Layout) -> Kernel:
         walkers, dim, _, xp = layout
-        deviations, root = xp.asarray(np.resize(self._deviations, dim)), xp.asarray(self._root)
-        steps = Steps(deviations, root, self._mode, self._log_factor, xp.zeros((walkers, dim)))
-        return Kernel(propose, steps)
+        deviations, root = self._decomposed
+        arrays = xp.asarray(np.resize(deviations, dim)), xp.asarray(root)
+        settings = MODES.index(self.mode), math.log(self.factor or 1)
+        return Kernel(propose, Steps(*arrays, *settings, xp.zeros((walkers, dim))))
+
+    @cached_property
+    def _decomposed(self) -> tuple[np.ndarray, np.ndarray]:
+        return _decompose(np.asarray(self.covariance))
 
 
 class Steps(NamedTuple):
@@ -70,6 +77,21 @@ class Steps(NamedTuple):
     mode: int
     log_factor: float
     normals: np.ndarray  # (walkers, dim)
+
+
+def _decompose(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `deviations` and the `root` of `Steps`."""
+    if covariance.ndim > 2 or covariance.size == 0 or len(set(covariance.shape)) > 1:
+        raise ValueError(
+            f"the covariance must be a number, a diagonal or a square matrix, not of shape "
+            f"{covariance.shape}"
+        )
+    is_matrix = covariance.ndim == 2 and covariance.size > 1
+    variances = covariance.diagonal() if is_matrix else covariance.ravel()
+    if not (np.isfinite(covariance).all() and (variances >= 0).all()):
+        raise ValueError(f"the covariance must be finite, with no negative variance: {covariance}")
+    deviations = np.sqrt(variances)
+    return deviations, _correlation_root(covariance, deviations) if is_matrix else np.zeros((0, 0))
 
 
 def _correlation_root(covariance: np.ndarray, deviations: np.ndarray) -> np.ndarray:
