@@ -89,7 +89,7 @@ class _Density:
         if self._is_copy and self._is_compiled:
             target.prepare(ENDLESS, batch)
         evaluator = target.evaluator(batch)
-        if target.is_compiled != self._is_compiled:
+        if self._is_copy and target.is_compiled != self._is_compiled:
             raise RuntimeError(
                 f"a worker would round the log density differently, since there it is "
                 f"{target.compilation}. Give it the same packages, or pass compile=False"

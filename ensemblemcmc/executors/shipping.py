@@ -5,9 +5,8 @@ with the function attached. That needs nothing of a pool but `map`, and serves w
 late or are replaced.
 """
 
-import math
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -16,11 +15,9 @@ import numpy as np
 
 from ensemblemcmc.executors import worker
 from ensemblemcmc.executors.channels import channel_to, is_familiar, shares_memory
+from ensemblemcmc.executors.dealing import Dealer
 from ensemblemcmc.executors.parcels import Parcel, keys_in_use, pack
 from ensemblemcmc.executors.worker import Delivery, Reply, Task
-
-# A task should outlast its own overhead, yet leave the pool enough tasks to balance.
-_SHORTEST_TASK, _LONGEST_TASK = 2e-3, 20e-3
 
 
 class WorkerTraceback(Exception):
@@ -48,7 +45,7 @@ class PoolMap:
         self._parcel: Parcel | None = None
         self._fresh = False
         self._workers: int | None = None
-        self._pace = math.inf  # seconds an item
+        self._dealer = Dealer()
 
     def refresh(self) -> None:
         """Look at the function and its data again. They are sent only if they have changed."""
@@ -61,7 +58,7 @@ class PoolMap:
             return self._channel.map(self.function, list(rows))
         if not self._fresh:
             self._prepare()
-        chunks = [rows[part] for part in _cut(len(rows), self._workers, self._pace)]
+        chunks = [rows[part] for part in self._dealer.cut(len(rows), self._workers)]
         if self._local:
             replies = self._channel.map(partial(worker.apply, self.function), chunks)
         else:
@@ -74,8 +71,7 @@ class PoolMap:
                 if not self._local:
                     raise reply.error from WorkerTraceback("\n" + reply.trace)
                 raise reply.error
-        if results:
-            self._pace = sum(reply.seconds for reply in replies) / len(results)
+        self._dealer.learn([taken for reply in replies for taken in reply.seconds])
         return results
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -116,26 +112,8 @@ class PoolMap:
         assert self._parcel
         key = self._parcel.key
         delivery = Delivery(self._parcel, keys_in_use()) if copies else None
-        if copies and self._pace < math.inf:  # a latecomer, which a few tasks might miss each time
+        if copies and self._dealer.has_learned:  # a few tasks might miss a latecomer each time
             chunks = chunks + [pickle.dumps([])] * ((self._workers or 0) - len(chunks))
         return [
             Task(key, items, delivery if i < copies else None) for i, items in enumerate(chunks)
         ]
-
-
-def _cut(length: int, workers: int | None, pace: float) -> Iterator[slice]:
-    """Chunks that shrink towards the end, so that workers finish together.
-
-    Each round deals half of what is left evenly: the factoring rule of Hummel, Schonberg and Flynn.
-    """
-    start, pace = 0, max(pace, 1e-9)
-    while start < length:
-        share = math.ceil((length - start) / workers) if workers else 1
-        size = min(math.ceil(share / 2), int(_LONGEST_TASK / pace))
-        if share * pace < 2 * _SHORTEST_TASK:
-            size = share
-        size = max(size, 1)
-        for _ in range(workers or 1):
-            if start < length:
-                yield slice(start, start + size)
-                start += size

@@ -25,7 +25,7 @@ class Reply(NamedTuple):
     """The results of a task's items, up to the first that raised."""
 
     results: list[Any]
-    seconds: float
+    seconds: list[float]  # for each result
     error: BaseException | None = None
     trace: str = ""
     opened: bool = True  # False if the error came from unpickling the function
@@ -63,18 +63,20 @@ def serve(task: tuple[Any, ...]) -> bytes | None:
         functions[key] = function
         items = pickle.loads(items)
     except BaseException as error:
-        return _dump(Reply([], 0.0, error, traceback.format_exc(), opened=False))
+        return _dump(Reply([], [], error, traceback.format_exc(), opened=False))
     return _dump(apply(function, items))
 
 
 def apply(function: Callable[[Any], Any], items: Iterable[Any]) -> Reply:
-    results, start = [], perf_counter()
+    results, seconds = [], []
     try:
         for item in items:
+            start = perf_counter()
             results.append(function(item))
+            seconds.append(perf_counter() - start)
     except BaseException as error:
-        return Reply(results, perf_counter() - start, error, traceback.format_exc())
-    return Reply(results, perf_counter() - start)
+        return Reply(results, seconds, error, traceback.format_exc())
+    return Reply(results, seconds)
 
 
 def _dump(reply: Reply) -> bytes:

@@ -6,10 +6,8 @@ import threading
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from ensemblemcmc.executors import parcels, shipping, worker
+from ensemblemcmc.executors import parcels, worker
 from ensemblemcmc.executors.shipping import PoolMap
 
 
@@ -153,12 +151,3 @@ def test_strided_data_rounds_as_it_did_at_home(cut, order):
     np.testing.assert_array_equal(copy, view)
     np.testing.assert_array_equal(weights @ copy, weights @ view)
     assert copy.sum() == view.sum()
-
-
-@given(st.integers(0, 3000), st.none() | st.integers(1, 200), st.floats(0, np.inf))
-def test_chunks_cover_the_items_once_and_occupy_the_workers(length, workers, pace):
-    chunks = [range(length)[part] for part in shipping._cut(length, workers, pace)]
-    assert [item for chunk in chunks for item in chunk] == list(range(length))
-    assert max(map(len, chunks), default=0) <= -(-length // (workers or length or 1))
-    if pace > 0.02:
-        assert len(chunks) == length

@@ -18,6 +18,7 @@ from numba.cuda import codegen, dispatcher
 from numba.cuda.cudadrv import devices, driver
 
 BLOCKS, THREADS = 2, 3
+_LIBM = ctypes.CDLL("libm.so.6")
 _C_TYPES = {
     "i8": ctypes.c_int8,
     "i32": ctypes.c_int32,
@@ -102,7 +103,7 @@ cupy = sys.modules["cupy"] = ModuleType("cupy")
 cupy.ndarray = Array
 cupy.array = cupy.asarray = lambda a, **options: Array(np.array(getattr(a, "_host", a), **options))
 cupy.asnumpy = lambda array: array._host.copy()
-for _name in "copyto", "empty", "flatnonzero", "full", "zeros":
+for _name in "copyto", "empty", "flatnonzero", "full", "zeros", "zeros_like":
     setattr(cupy, _name, _lifted(getattr(np, _name)))
 cupy.cuda = SimpleNamespace(
     Device=contextlib.nullcontext,
@@ -125,6 +126,8 @@ def _for_the_cpu(code):
         body = f"{{ %value = load i32, ptr {place} ret i32 %value }}"
         code = code.replace(f"declare i32 {intrinsic}", f"define internal i32 @{name}() {body}")
         code = code.replace(intrinsic, f"@{name}()")
+    for theirs, ours in ("isnand", "__isnan"), ("isinfd", "__isinf"), ("isfinited", "__finite"):
+        code = code.replace(f'"__nv_{theirs}"', f'"{ours}"')
     return code.replace('@"__nv_', '@"')
 
 
@@ -135,6 +138,11 @@ class Kernel:
         module, *others = (llvm.parse_assembly(_for_the_cpu(code)) for code in library.llvm_strs)
         for other in others:
             module.link_in(other)
+        for function in module.functions:
+            if function.is_declaration and not function.name.startswith("llvm."):
+                llvm.add_symbol(
+                    function.name, ctypes.cast(_LIBM[function.name], ctypes.c_void_p).value
+                )
         machine = llvm.Target.from_default_triple().create_target_machine(opt=0)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         self._parameters = [str(a.type) for a in module.get_function(library._entry_name).arguments]

@@ -13,6 +13,10 @@ from scipy import stats
 
 import ensemblemcmc as em
 from ensemblemcmc import kernels
+from ensemblemcmc.ensemble.moves.kde import KDEMove
+from ensemblemcmc.ensemble.moves.random_walk import RandomWalkMove
+from ensemblemcmc.ensemble.moves.walk import WalkMove
+from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.executors import devices
 from tests.support.ensembles import (
     MIXTURE,
@@ -27,6 +31,7 @@ from tests.support.ensembles import (
 
 CUDA = em.CUDAExecutor()
 xp, to_host = CUDA.array_module, CUDA.to_host
+IS_STAND_IN = not hasattr(xp, "__version__")
 compiled_only = pytest.mark.skipif(xp is np, reason="the simulator runs Python")
 # The simulator's threads compute NaN with NumPy's scalars, which warn.
 pytestmark = pytest.mark.filterwarnings("ignore:.*encountered in scalar:RuntimeWarning")
@@ -82,6 +87,21 @@ def test_every_move_follows_the_cpu(move, dtype, sweeps, tolerance):
     assert_states_close(device, host, tolerance)
 
 
+OTHER_KERNELS = [
+    em.StudentMixtureMove([[0, 0, 0], [1, 1, 1]], [np.eye(3)] * 2, bounds=[(-20, 20)] * 3),
+    WalkMove(),
+    em.CrankNicolsonMove(np.zeros(3), np.eye(3)),
+    KDEMove(),
+    RandomWalkMove(0.3),
+]
+
+
+# Each takes seconds to compile, which the stand-in spends on two.
+@pytest.mark.parametrize("move", OTHER_KERNELS[: 2 if IS_STAND_IN else None], ids=name_of)
+def test_every_other_kernel_follows_the_cpu(move):
+    assert_close(on_device(move=move).sample(3), start(move=move).sample(3))
+
+
 @pytest.mark.parametrize(("walkers", "dim"), [(2, 1), (3, 1), (7, 2), (1000, 2)])
 def test_any_size_with_threefry_and_scattered_ids(walkers, dim):
     from randomgen import ThreeFry
@@ -118,8 +138,6 @@ def test_a_run_is_the_same_in_any_pieces_and_from_a_checkpoint(tmp_path):
 
 
 def test_a_history_on_the_host_is_filled_too():
-    from ensemblemcmc.ensemble.records import History
-
     history = History(np.empty((3, 16, 3)), np.empty((3, 16)))
     on_device().advance(6, history, thin=2)
     np.testing.assert_allclose(history.positions, start().sample(3, thin=2).positions, 1e-9)
@@ -333,9 +351,7 @@ def test_a_large_ensemble_reaches_the_target_from_a_wrong_start(move):
 
 @compiled_only
 def test_more_walkers_than_threads_follow_the_cpu():
-    walkers = 2 * devices._MOST_BLOCKS * devices._LARGEST_BLOCK + 1001
-    if not hasattr(xp, "__version__"):  # the stand-in has six threads
-        walkers = 50_001
+    walkers = 50_001 if IS_STAND_IN else 2 * devices._MOST_BLOCKS * devices._LARGEST_BLOCK + 1001
     initial = cloud(walkers, 1)
     options = {"initial": initial, "logdensities": -(initial[:, 0] ** 2) / 2}
     assert_states_close(on_device(**options).step(), start(**options).step())
