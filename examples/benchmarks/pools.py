@@ -68,7 +68,7 @@ def theirs(pool, target, *args):
     return partial(sampler.run_mcmc, None, skip_initial_state_check=True)
 
 
-def milliseconds_per_sweep(*runs, sweeps, rounds=5):
+def milliseconds_per_sweep(*runs, sweeps, rounds=7):
     """The median for each `run(sweeps)`. They take turns, so that a slow spell hits all alike."""
     times = [[] for _ in runs]
     for run in runs:
