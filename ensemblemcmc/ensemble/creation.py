@@ -50,7 +50,8 @@ def initialize(
     mixture.require_fit(positions)
     ids = validation.as_walker_ids(executor.to_host(walker_ids), len(positions))
     if logdensities is None:
-        logdensities = _initial_densities(target, positions, ids)
+        walkers = zip(ids, positions, strict=True)
+        logdensities = executor.map_target(_initial_density, target, walkers)
     values = validation.as_logdensities(executor.to_host(logdensities), len(positions))
     start = Checkpoint.start(key, Walkers(positions, values), ids, len(mixture.moves))
     return EnsembleState(start, target, mixture, executor)
@@ -98,15 +99,13 @@ def require_same_target(target: Target, walkers: Walkers, path: str | os.PathLik
         )
 
 
-def _initial_densities(target: Target, positions: np.ndarray, walker_ids: np.ndarray) -> list[Any]:
-    values = []
-    for walker_id, position in zip(walker_ids, positions, strict=True):
-        try:
-            value = target(position)
-        except Exception as error:
-            note_position(error, walker_id, position, None)
-            raise
-        if not value < np.inf:
-            raise invalid_density(value, walker_id, position, None)
-        values.append(value)
-    return values
+def _initial_density(target: Target, walker: tuple[int, np.ndarray]) -> Any:
+    walker_id, position = walker
+    try:
+        value = target(position)
+    except Exception as error:
+        note_position(error, walker_id, position, None)
+        raise
+    if not value < np.inf:
+        raise invalid_density(value, walker_id, position, None)
+    return value

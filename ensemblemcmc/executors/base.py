@@ -35,6 +35,12 @@ class Executor:
         """`function` of each item, in order. An exception arrives as itself."""
         return [function(item) for item in items]
 
+    def map_target(
+        self, function: Callable[[Target, Item], Result], target: Target, items: Iterable[Item]
+    ) -> list[Result]:
+        """`function(target, item)` for each item, before there is a batch to evaluate."""
+        return [function(target, item) for item in items]
+
 
 @dataclass(frozen=True)
 class SerialExecutor(Executor):

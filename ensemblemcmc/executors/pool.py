@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ensemblemcmc.compiling.callbacks import Callback, bind_python
 from ensemblemcmc.executors.base import Executor, Item, Result
@@ -37,6 +38,20 @@ class PoolExecutor(Executor):
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return PoolMap(self.pool, function, exact=True)(items)
 
+    def map_target(
+        self, function: Callable[[Target, Item], Result], target: Target, items: Iterable[Item]
+    ) -> list[Result]:
+        if not target.divisible:
+            return super().map_target(function, target, items)
+        # Most evaluators will send this very density, and find that the workers have it.
+        density = _Density(target, target.is_compiled, np.float64)
+        return self.map(density, [_Errand(function, item) for item in items])
+
+
+class _Errand(NamedTuple):
+    function: Callable[[Target, Any], Any]
+    item: Any
+
 
 class _PoolEvaluator(Evaluator):
     def __init__(self, densities: PoolMap, batch: Batch, failed_row: np.ndarray) -> None:
@@ -63,19 +78,27 @@ class _PoolEvaluator(Evaluator):
 
 
 class _Density:
-    """Evaluates one position by the same route as a serial run: through an evaluator."""
+    """The target as workers keep it. It runs an errand, or evaluates a position.
+
+    A position takes the same route as in a serial run: through an evaluator.
+    """
 
     def __init__(
-        self, target: Target, is_compiled: bool, dtype: np.dtype, is_copy: bool = False
+        self, target: Target, is_compiled: bool, dtype: DTypeLike, is_copy: bool = False
     ) -> None:
-        self._target, self._is_compiled, self._dtype = target, is_compiled, dtype
+        self._target, self._is_compiled, self._dtype = target, is_compiled, np.dtype(dtype)
         self._is_copy = is_copy
         self._thread = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._target, self._is_compiled, self._dtype, True)
+        return type(self), (self._target, self._is_compiled, self._dtype.char, True)
 
-    def __call__(self, position: np.ndarray) -> Any:
+    def __call__(self, item: np.ndarray | _Errand) -> Any:
+        if isinstance(item, _Errand):
+            return item.function(self._target, item.item)
+        return self._evaluate(item)
+
+    def _evaluate(self, position: np.ndarray) -> Any:
         if not hasattr(self._thread, "route"):
             self._thread.route = self._new_route(position)
         batch, evaluate = self._thread.route

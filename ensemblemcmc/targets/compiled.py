@@ -19,7 +19,10 @@ class CompiledTarget(PythonTarget):
     """Calls the Numba dispatcher `function(position, *args)` from compiled code."""
 
     function: Any
-    is_compiled = True
+
+    def __init__(self, function: Any, args: tuple[Any, ...] = ()) -> None:
+        super().__init__(function, args)
+        self.is_compiled = True  # set here, so that a pool sees no edit when it is confirmed
 
     @property
     def compilation(self) -> str:

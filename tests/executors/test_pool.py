@@ -84,8 +84,19 @@ def test_other_kinds_of_target(executor, target):
 
 def test_the_work_is_done_elsewhere(executor):
     home = os.getpid()
-    state = start(lambda x: 1e9 * (os.getpid() != home), executor=executor)
-    assert (state.step().current_state().logdensities == 1e9).all()
+    state = start(lambda x: 0.0 if os.getpid() != home else np.nan, executor=executor)
+    assert state.step().current_state().accepted.any()
+
+
+@pytest.mark.parametrize("fault", [lambda: np.nan, lambda: 1 / 0], ids=["nan", "exception"])
+def test_a_bad_start_is_reported_as_in_a_serial_run(executor, fault):
+    reports = []
+    for where in executor, em.SerialExecutor():
+        with pytest.raises((ValueError, ZeroDivisionError)) as caught:
+            start(lambda x: fault() if x[0] > 0.5 else 0.0, executor=where)
+        reports.append((repr(caught.value), vars(caught.value)))
+    assert reports[0] == reports[1]
+    assert "at the start" in str(reports[0])
 
 
 class Switching(PythonTarget):

@@ -4,11 +4,14 @@ import os
 import pickle
 import threading
 
+import numba
 import numpy as np
 import pytest
 
+import ensemblemcmc as em
 from ensemblemcmc.executors import parcels, worker
 from ensemblemcmc.executors.shipping import PoolMap
+from tests.support.ensembles import start
 
 
 class Wire:
@@ -52,6 +55,14 @@ def test_data_reaches_each_worker_once_and_again_when_edited():
     add.refresh()
     assert add(range(20)) == [1e5 + 1 + i for i in range(20)]
     assert wire.sent // data.nbytes == 6
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, numba.njit], ids=["python", "numba"])
+def test_one_delivery_serves_the_start_and_every_run(wrap):
+    wire, data = Wire(2), np.ones(100_000)
+    target = wrap(lambda x, data: -data[0] * x[0] ** 2)
+    start(target, args=(data,), executor=em.PoolExecutor(wire)).step(2).step().sample(2)
+    assert wire.sent // data.nbytes == 2
 
 
 @pytest.mark.parametrize("knows_its_size", [True, False])
