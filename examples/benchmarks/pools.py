@@ -1,4 +1,4 @@
-"""Pools of two workers beside emcee on the same pool. Takes about a minute.
+"""Pools of two workers beside emcee on the same pool. Takes a minute or two.
 
 Run `python examples/benchmarks/pools.py`, or name some of: overhead speed data uneven.
 `mpiexec -n 3 python -m mpi4py.futures examples/benchmarks/pools.py mpi` times MPI's overhead.
@@ -10,14 +10,19 @@ import statistics
 import sys
 import time
 from functools import partial
+from itertools import product
 
 import emcee
 import numpy as np
 
 import ensemblemcmc as em
+from ensemblemcmc import emcee as drop_in
 
 WORKERS = 2
-INITIAL = np.random.default_rng(0).normal(size=(32, 5))
+
+
+def cloud(walkers):
+    return np.random.default_rng(0).normal(size=(walkers, 5))
 
 
 def gaussian(x, data=None):
@@ -57,15 +62,22 @@ POOLS = {
 }
 
 
-def ours(pool, target, *args):
+def ours(pool, target, *args, walkers=32):
     executor = em.PoolExecutor(pool) if pool else em.SerialExecutor()
-    return em.initialize(1, target, INITIAL, args, executor=executor, compile=False).step
+    return em.initialize(1, target, cloud(walkers), args, executor=executor, compile=False).step
 
 
-def theirs(pool, target, *args):
-    sampler = emcee.EnsembleSampler(*INITIAL.shape, target, args=args, pool=pool)
-    sampler.run_mcmc(INITIAL, 1)
+def sampler_of(module, pool, target, *args, walkers=32):
+    sampler = module.EnsembleSampler(walkers, 5, target, args=args, pool=pool)
+    sampler.run_mcmc(cloud(walkers), 1)
     return partial(sampler.run_mcmc, None, skip_initial_state_check=True)
+
+
+CONTENDERS = {
+    "PoolExecutor": ours,
+    "drop-in": partial(sampler_of, drop_in),
+    "emcee": partial(sampler_of, emcee),
+}
 
 
 def milliseconds_per_sweep(*runs, sweeps, rounds=7):
@@ -105,39 +117,41 @@ def mpi():
     overhead({"MPIPoolExecutor": MPIPoolExecutor})
 
 
+def speed_ups(pool, target, seconds, walkers=32, **timing):
+    pooled = [new(pool, target, seconds, walkers=walkers) for new in CONTENDERS.values()]
+    alone = ours(None, target, seconds, walkers=walkers)
+    serial, *times = milliseconds_per_sweep(alone, *pooled, **timing)
+    return [serial / taken for taken in times]
+
+
 def speed():
-    table("pool", "ms a call", "speed-up", "emcee's speed-up")
-    for name, seconds, sweeps in (
-        ("multiprocessing.Pool", 2e-4, 20),
-        ("multiprocessing.Pool", 2e-3, 5),
-        ("ProcessPoolExecutor", 2e-3, 5),
-        ("multiprocessing.Pool", 2e-2, 1),
-    ):
+    table("pool, 2 ms a call", "walkers", *(f"speed-up: {name}" for name in CONTENDERS))
+    for name, walkers in product(["multiprocessing.Pool", "ProcessPoolExecutor"], [32, 128]):
         with POOLS[name]() as pool:
-            runs = ours(None, laborious, seconds), ours(pool, laborious, seconds)
-            serial, *pooled = milliseconds_per_sweep(
-                *runs, theirs(pool, laborious, seconds), sweeps=sweeps
-            )
-            row(name, 1e3 * seconds, *(serial / taken for taken in pooled))
+            row(name, walkers, *speed_ups(pool, laborious, 2e-3, walkers, sweeps=128 // walkers))
 
 
 def uneven_times():
-    table("likelihood", "speed-up", "emcee's speed-up")
+    table("likelihood", *(f"speed-up: {name}" for name in CONTENDERS))
     with multiprocessing.Pool(WORKERS) as pool:
-        runs = ours(None, uneven, 1e-3), ours(pool, uneven, 1e-3), theirs(pool, uneven, 1e-3)
-        serial, *pooled = milliseconds_per_sweep(*runs, sweeps=40, rounds=1)
-        row("1 ms, and 20 ms one time in ten", *(serial / taken for taken in pooled))
+        ratios = speed_ups(pool, uneven, 1e-3, sweeps=40, rounds=1)
+        row("1 ms, and 20 ms one time in ten", *ratios)
+
+
+def singly(step, sweeps):
+    for _ in range(sweeps):
+        step(1)
 
 
 def data():
-    table("argument", "ms a sweep", "with step(1) in a loop", "emcee")
+    table("ms a sweep", "8-byte argument", "10 MB argument")
+    arguments = np.ones(1), np.ones(1_250_000)
     with multiprocessing.Pool(WORKERS) as pool:
-        for name, values in ("8 bytes", np.ones(1)), ("10 MB", np.ones(1_250_000)):
-            step = ours(pool, gaussian, values)
-            times = milliseconds_per_sweep(
-                step, lambda sweeps, step=step: [step(1) for _ in range(sweeps)], sweeps=200
-            )
-            row(name, *times, *milliseconds_per_sweep(theirs(pool, gaussian, values), sweeps=1))
+        for name, new in CONTENDERS.items():
+            runs = [new(pool, gaussian, values) for values in arguments]
+            row(name, *milliseconds_per_sweep(*runs, sweeps=1 if name == "emcee" else 200))
+        runs = [partial(singly, ours(pool, gaussian, values)) for values in arguments]
+        row("PoolExecutor, step(1) in a loop", *milliseconds_per_sweep(*runs, sweeps=50))
 
 
 if __name__ == "__main__":
