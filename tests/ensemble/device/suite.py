@@ -3,8 +3,10 @@
 On a GPU, run `tests/run-gpu`.
 """
 
-import math
 import pickle
+import re
+import runpy
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -15,6 +17,7 @@ import ensemblemcmc as em
 from ensemblemcmc import kernels
 from ensemblemcmc.ensemble.moves.kde import KDEMove
 from ensemblemcmc.ensemble.moves.random_walk import RandomWalkMove
+from ensemblemcmc.ensemble.moves.slice import SliceMove
 from ensemblemcmc.ensemble.moves.walk import WalkMove
 from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.executors import devices
@@ -339,7 +342,7 @@ def test_the_callers_stream_is_used():
 
 
 @compiled_only
-@pytest.mark.parametrize("move", MOVES, ids=name_of)
+@pytest.mark.parametrize("move", [MIXTURE] if IS_STAND_IN else MOVES, ids=name_of)
 def test_a_large_ensemble_reaches_the_target_from_a_wrong_start(move):
     """Independent of the CPU. Races between threads would show here, and in the next test."""
     walkers = 2000
@@ -366,6 +369,7 @@ class InPython(em.Move):
     ("options", "message"),
     [
         ({"move": InPython()}, "InPython cannot run on a GPU"),
+        ({"move": SliceMove()}, "SliceMove cannot run on a GPU"),
         ({"target": lambda x: 0.0}, "Decorate it with numba.njit"),
         ({"target": batched(lambda x: 0.0), "initial": cloud(dtype="g")}, "no long double"),
         ({"target": numba.njit(lambda x, name: 0.0), "args": ("disc",)}, "not 'disc'"),
@@ -380,7 +384,7 @@ def test_what_cannot_run_is_refused_at_the_start(options, message):
 def test_a_density_that_does_not_compile_is_named():
     @numba.njit
     def allocating(x):
-        return math.log(np.linspace(1.0, 2.0, 3)[0])
+        return -np.sum((x - 1) ** 2)
 
     with pytest.raises(TypeError, match="allocating does not compile for a GPU"):
         on_device(allocating)
@@ -389,3 +393,13 @@ def test_a_density_that_does_not_compile_is_named():
 def test_a_history_beyond_the_devices_memory_is_refused():
     with pytest.raises(MemoryError, match="Keep fewer"):
         on_device().sample(10**12)
+
+
+@pytest.mark.skipif(IS_STAND_IN, reason="the stand-in has no arithmetic")
+def test_the_examples_of_the_manual(tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / "gpu.md").read_text()
+    script = tmp_path / "page.py"
+    script.write_text("".join(re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)))
+    names = runpy.run_path(str(script))
+    host = em.initialize(1, names["logdensity"], names["initial"], names["data"])
+    assert_close(names["draws"], host.sample(5))
