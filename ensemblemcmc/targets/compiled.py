@@ -7,6 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.core.errors import NumbaError
 
 from ensemblemcmc.compiling.callbacks import bind
 from ensemblemcmc.compiling.jit import jitable
@@ -33,9 +34,14 @@ class CompiledTarget(PythonTarget):
         )
 
     def evaluator(self, batch: Batch) -> Evaluator:
-        self.is_compiled = self._is_native(batch)
-        if not self.is_compiled:
-            return super().evaluator(batch)
+        try:
+            native = self._native_evaluator(batch) if self._is_native(batch) else None
+        except (NumbaError, NotImplementedError):  # Python can pass arguments that Numba cannot
+            native = None
+        self.is_compiled = native is not None
+        return native or super().evaluator(batch)
+
+    def _native_evaluator(self, batch: Batch) -> Evaluator:
         row = new_row()
         builds = tuple(result.library for result in self.function.overloads.values())
         evaluate = _row_loop(self.function, builds)
@@ -61,9 +67,19 @@ def _is_reflected(numba_type: Any) -> bool:
     return getattr(numba_type, "reflected", False)
 
 
+def _outlined(function: Any) -> Any:
+    """Inlined, the function would become part of the row loop, where nothing may allocate."""
+    if function.targetoptions.get("inline", "never") == "never":
+        return function
+    options = function.targetoptions | {"inline": "never"}
+    twin = numba.jit(function.nopython_signatures, locals=function.locals, **options)
+    return twin(function.py_func)
+
+
 @functools.cache
 def _row_loop(function: Any, builds: tuple[Any, ...]) -> Callable[..., int]:
     """`builds` keys the memo, so that a function's `recompile()` takes effect here too."""
+    function = _outlined(function)
 
     @jitable
     def evaluate(

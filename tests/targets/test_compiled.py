@@ -45,6 +45,23 @@ def test_a_function_with_a_signature_and_one_with_a_default():
         assert_same(start(function).sample(10), start().sample(10))
 
 
+def test_an_inlined_function_that_allocates_stays_compiled():
+    state = start(numba.njit(inline="always")(shifted.py_func), args=(np.zeros(3),))
+    assert_same(state.sample(10), start().sample(10))
+    assert state.compilation.startswith("compiled")
+
+
+@pytest.mark.parametrize(
+    ("function", "argument"),
+    [
+        (lambda x, record: normal(x) * record.scale, np.ones(1, [("scale", float)])[0]),
+        (lambda x, scale: normal(x) * numba.literally(scale), 1),
+    ],
+)
+def test_arguments_that_only_python_can_pass(function, argument):
+    assert_same(start(numba.njit(function), args=(argument,)).sample(10), start().sample(10))
+
+
 def test_edits_to_an_argument_are_seen():
     centre = np.zeros(3)
     state = start(shifted, args=(centre,)).step()
