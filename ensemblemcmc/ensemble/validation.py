@@ -1,5 +1,6 @@
 """Checks of what users give a state. Each returns a private copy and changes nothing."""
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,8 @@ def _as_floats(name: str, values: Any, dtype: DTypeLike | None) -> np.ndarray:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} must be rectangular: give every row the same length") from error
+    if array.dtype == object and all(isinstance(value, numbers.Real) for value in array.flat):
+        array = array.astype(np.float64)  # as from pandas' nullable columns
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must be real numbers, not {array.dtype}")
     if dtype is None:

@@ -62,6 +62,8 @@ def _state_of(rng: Seed) -> Any:
         if rng < 0:
             raise ValueError(f"a seed must not be negative, got {rng}")
         return int(rng)
+    if isinstance(rng, np.random.SeedSequence):
+        return rng.generate_state(4, np.uint64)
     if isinstance(rng, np.random.RandomState):
         return rng.get_state(legacy=False)
     generator = getattr(rng, "bit_generator", rng)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ensemblemcmc as em
-from tests.support.ensembles import Counted, cloud, start
+from tests.support.ensembles import Counted, assert_same, cloud, start
 
 PLANE = cloud(16, 2) @ cloud(2, 3, seed=1)
 
@@ -19,6 +19,7 @@ PLANE = cloud(16, 2) @ cloud(2, 3, seed=1)
         ({"initial": cloud().T}, "transpose"),
         ({"initial": cloud() * 1j}, "real numbers"),
         ({"initial": cloud().astype(str)}, "real numbers"),
+        ({"initial": cloud().astype(str).astype(object)}, "real numbers"),
         ({"initial": np.ma.masked_less(cloud(), 0)}, "masked"),
         ({"initial": cloud() * [1, np.nan, 1]}, "coordinate 1 of row 0"),
         ({"initial": cloud() * [1, 1, np.inf]}, "coordinate 2 of row 0"),
@@ -65,6 +66,10 @@ def test_bad_input_is_refused_before_any_target_call(options, message):
 )
 def test_extreme_starts_are_valid(positions):
     assert em.validate_positions(positions) is None
+
+
+def test_numbers_held_as_objects_become_floats():
+    assert_same(start(initial=cloud().astype(object)).sample(3), start().sample(3))
 
 
 @given(st.integers(2, 8), st.integers(0, 99), st.integers(-100, 100), st.integers(0, 8))

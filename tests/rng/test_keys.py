@@ -48,3 +48,9 @@ def test_none_is_fresh_entropy():
 def test_bad_seeds_are_refused(rng):
     with pytest.raises((TypeError, ValueError), match=r"rng must be|negative"):
         derive_key(rng)
+
+
+def test_spawned_seed_sequences_give_distinct_repeatable_keys():
+    keys, again = (list(map(derive_key, np.random.SeedSequence(1).spawn(3))) for _ in range(2))
+    assert keys == again
+    assert len(set(keys)) == 3
