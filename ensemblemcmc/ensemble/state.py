@@ -43,6 +43,8 @@ class EnsembleState:
         self._driver.prepare(target, ENDLESS if start.is_compiled else int(tally.attempts.sum()))
         self._watch = Watch(mixture, tally)
         self._running = threading.Lock()
+        # Held through a whole call: between its sweeps, another thread would redirect its history.
+        self._turn = threading.RLock()
         self._failed = False
         self._unfinished: Draws | None = None
         arrays = *self._driver.walkers, *self._driver.transition, ids
@@ -77,12 +79,13 @@ class EnsembleState:
         sweeps = whole_number("draws * thin", draws * thin)
         self._require_valid()
         result = self._new_draws(draws)
-        history, start = History(*result[:-1]), self.sweep_count
-        try:
-            (self._advance_with_bar if progress else self.advance)(sweeps, history, thin)
-        except BaseException:
-            self._unfinished = result._first((self.sweep_count - start) // thin)
-            raise
+        with self._turn:
+            history, start = History(*result[:-1]), self.sweep_count
+            try:
+                (self._advance_with_bar if progress else self.advance)(sweeps, history, thin)
+            except BaseException:
+                self._unfinished = result._first((self.sweep_count - start) // thin)
+                raise
         return result
 
     def recover(self) -> Draws:
@@ -92,9 +95,10 @@ class EnsembleState:
         run then continues exactly as if it had not stopped.
         """
         self._require_idle()
-        self._driver.roll_back()
-        self._failed = False
-        return self._new_draws(0) if self._unfinished is None else self._unfinished
+        with self._turn:
+            self._driver.roll_back()
+            self._failed = False
+            return self._new_draws(0) if self._unfinished is None else self._unfinished
 
     def current_state(self) -> Observation:
         """Read-only views of the live arrays, which change when the state does."""
@@ -123,9 +127,10 @@ class EnsembleState:
             to_host(logdensities), len(points), current.logdensities.dtype
         )
         walkers = Walkers(points, values)
-        acceptances = to_host(self._driver.walker_acceptances)
-        self._driver.overwrite(walkers, new_transition(walkers), acceptances)
-        self._tally.move_index[0] = -1
+        with self._turn:
+            acceptances = to_host(self._driver.walker_acceptances)
+            self._driver.overwrite(walkers, new_transition(walkers), acceptances)
+            self._tally.move_index[0] = -1
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -177,21 +182,22 @@ class EnsembleState:
         the end, `on_pause` gets the number of sweeps since its last call. The state is valid
         meanwhile, and the run ends early if it returns True.
         """
-        self._require_valid()
         if history and any(a is not None and len(a) < sweeps // thin for a in history):
             raise ValueError(f"the history has no room for {sweeps // thin} draws")
-        self._driver.prepare(self._target, sweeps * len(self._walker_ids))
-        self._unfinished = None
-        try:
-            self._driver.record(history, thin)
-            while sweeps > 0:
-                done = self._run(address or Address(self._key, self.sweep_count), sweeps)
-                sweeps -= done
-                if on_pause and on_pause(done):
-                    break
-        finally:
-            if history:
-                self._driver.record(None)
+        with self._turn:
+            self._require_valid()
+            self._driver.prepare(self._target, sweeps * len(self._walker_ids))
+            self._unfinished = None
+            try:
+                self._driver.record(history, thin)
+                while sweeps > 0:
+                    done = self._run(address or Address(self._key, self.sweep_count), sweeps)
+                    sweeps -= done
+                    if on_pause and on_pause(done):
+                        break
+            finally:
+                if history:
+                    self._driver.record(None)
 
     def _run(self, address: Address, sweeps: int) -> int:
         with self._running:
