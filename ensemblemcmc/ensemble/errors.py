@@ -7,16 +7,35 @@ class FailedStateError(RuntimeError):
     """The state stopped inside a sweep, and needs `recover()` before further use."""
 
 
+def _shown(array: np.ndarray) -> str:
+    return np.array2string(array, separator=", ", floatmode="unique", threshold=100)
+
+
 def _where(walker_id: int, position: np.ndarray, sweep: int | None) -> str:
     when = "at the start" if sweep is None else f"in sweep {sweep}"
-    shown = np.array2string(position, separator=", ", floatmode="unique", threshold=100)
-    return f"for walker {walker_id} {when}, at position {shown}"
+    return f"for walker {walker_id} {when}, at position {_shown(position)}"
 
 
 def note_position(
     error: BaseException, walker_id: int, position: np.ndarray, sweep: int | None
 ) -> None:
-    error.add_note(f"Raised by the log density {_where(walker_id, position, sweep)}.")
+    _add_note(error, f"Raised by the log density {_where(walker_id, position, sweep)}.")
+
+
+def note_positions(
+    error: BaseException, walker_ids: np.ndarray, positions: np.ndarray, sweep: int
+) -> None:
+    """For one call that was given all these walkers."""
+    if len(walker_ids) == 1:
+        note_position(error, walker_ids[0], positions[0], sweep)
+    else:
+        where = f"for walkers {_shown(walker_ids)} in sweep {sweep}, at positions"
+        _add_note(error, f"Raised by the batch function {where}\n{_shown(positions)}")
+
+
+def _add_note(error: BaseException, note: str) -> None:
+    """Unlike `add_note`, this works on an exception that is a frozen dataclass."""
+    vars(error).setdefault("__notes__", []).append(note)
 
 
 def invalid_density(

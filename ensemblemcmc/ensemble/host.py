@@ -1,12 +1,13 @@
 """The driver for walkers in host memory: it wires moves and target into the compiled loop."""
 
 import os
+from typing import Any
 
 import numpy as np
 
 from ensemblemcmc.compiling.callbacks import Callback, bind
 from ensemblemcmc.compiling.copying import RowWriter
-from ensemblemcmc.ensemble.errors import invalid_density, note_position
+from ensemblemcmc.ensemble.errors import invalid_density, note_positions
 from ensemblemcmc.ensemble.loop import MOVE, Program, run_sweeps
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
 from ensemblemcmc.ensemble.records import History, require_memory
@@ -89,15 +90,15 @@ class HostDriver:
             value = self._work.batch.values[entry]
             raise invalid_density(value, *self._origin(entry), self._nan_hint) from None
         except Exception as error:
-            if (failed := self._evaluator.take_failed_row()) is not None:
-                note_position(error, *self._origin(failed))
+            if (failed := self._evaluator.take_failed_rows()) is not None:
+                note_positions(error, *self._origin(failed))
             raise
 
     def _run_loop(self, evaluate: Callback, sweeps: int) -> int:
         return self._loop(evaluate.handle, sweeps)
 
-    def _origin(self, entry: int) -> tuple[int, np.ndarray, int]:
-        """The walker id, the candidate and the sweep behind an entry of the batch."""
+    def _origin(self, entry: int | slice) -> tuple[Any, np.ndarray, int]:
+        """The walker ids, the candidates and the sweep behind entries of the batch."""
         work = self._work
         row = work.batch.owners[entry]
         candidate = work.transitions[self._cursor["slot"]].candidates[row]

@@ -38,6 +38,11 @@ class Evaluator:
         row, self.row[0] = int(self.row[0]), NO_ROW
         return None if row == NO_ROW else row
 
+    def take_failed_rows(self) -> slice | None:
+        """The same, for evaluators that may pass many rows to one call."""
+        row = self.take_failed_row()
+        return None if row is None else slice(row, row + 1)
+
 
 NO_ROW = -1
 ENDLESS = 2**62

@@ -41,12 +41,25 @@ class BatchedTarget(PythonTarget):
         return "not compiled: a batch function is called as it is"
 
     def evaluator(self, batch: Batch) -> Evaluator:
-        function, args = self.function.batch, self.args
+        return _BatchEvaluator(self.function.batch, self.args, batch)
+
+
+class _BatchEvaluator(Evaluator):
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], batch: Batch) -> None:
+        failures: list[slice] = []
 
         def evaluate(start: int, stop: int) -> int:
             values = batch.values[start:stop]
             values.fill(np.nan)  # so that an unwritten entry is noticed
-            function(values, batch.positions[start:stop], *args)
+            try:
+                function(values, batch.positions[start:stop], *args)
+            except Exception:
+                failures[:] = [slice(start, stop)]
+                raise
             return 0
 
-        return Evaluator(bind_python(evaluate), new_row())
+        super().__init__(bind_python(evaluate), new_row())
+        self._failures = failures
+
+    def take_failed_rows(self) -> slice | None:
+        return self._failures.pop() if self._failures else None

@@ -1,6 +1,7 @@
 """Exceptions, invalid densities and Ctrl-C."""
 
 import contextlib
+import dataclasses
 import os
 import signal
 import threading
@@ -92,6 +93,28 @@ def test_an_unwritten_batch_entry_is_an_error():
         start(em.BatchedLogDensity(normal, batch)).step()
 
 
+def test_a_batch_exception_names_its_walkers_and_positions():
+    given = []
+
+    def batch(values, positions):
+        given.append(positions.copy())
+        raise ModelError
+
+    with pytest.raises(ModelError, match=r"for walkers \[(1\d\d, ){7}1\d\d\] in sweep 0") as caught:
+        start(em.BatchedLogDensity(normal, batch), walker_ids=range(100, 116)).step()
+    assert all(repr(value) in caught.value.__notes__[0] for value in given[0].ravel().tolist())
+
+
+@pytest.mark.parametrize("call", [5, 40])
+def test_a_frozen_exception_arrives_as_itself(call):
+    @dataclasses.dataclass(frozen=True)
+    class FrozenError(Exception):
+        code: int
+
+    with pytest.raises(FrozenError, match="for walker"):
+        start(Counted(call, FrozenError(3))).step(3)
+
+
 def test_a_compiled_exception_arrives_as_itself():
     fence = np.array([3.5])
     state = start(fenced, args=(fence,))
@@ -140,6 +163,20 @@ def test_ctrl_c_does_not_wait_for_the_sweep():
     with ctrl_c_after(0.05):
         state.step()
     assert_same(state.snapshot(), before)
+
+
+def test_a_second_thread_cannot_come_between_the_sweeps_of_a_call():
+    state, twin, results = start(), start(), []
+    second = threading.Thread(target=lambda: results.append(state.sample(5)))
+
+    def on_pause(_):
+        second.start()
+        second.join(0.1)
+        assert state.sweep_count == 1
+
+    state.advance(1, on_pause=on_pause)
+    second.join()
+    assert_same(results[0], twin.step().sample(5))
 
 
 def test_a_compiled_run_leaves_the_gil_to_other_threads():
