@@ -1,6 +1,8 @@
 """The interface between gradient samplers and the density that they sample."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +28,14 @@ class Differentiable(ABC):
         """
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
-        """The value and gradient at one point. Keep an evaluator for many."""
-        gradient, value = np.zeros(len(position)), np.zeros(1)
-        self.evaluator(np.array(position, float), gradient, value)()
-        return float(value[0]), gradient
+        """The value and gradient at one point."""
+        return next(self.at_each([position]))
+
+    def at_each(self, positions: Sequence[Any] | np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+        """The same at several, through one evaluator."""
+        position, value = np.zeros(len(positions[0])), np.zeros(1)
+        evaluate = self.evaluator(position, gradient := np.zeros_like(position), value)
+        for point in positions:
+            position[:] = point
+            evaluate()
+            yield float(value[0]), gradient.copy()

@@ -45,8 +45,7 @@ def as_differentiable(
     from ensemblemcmc.targets.gradients.automatic import automatic_gradient
 
     chosen = automatic_gradient(logdensity, tuple(args), gradient, examples, ends)
-    for position in examples:
-        value, slopes = chosen(position)
+    for position, (value, slopes) in zip(examples, chosen.at_each(examples), strict=True):
         if np.isfinite(value):
             _check_finite(slopes, position)
     return chosen

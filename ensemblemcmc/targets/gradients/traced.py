@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 
 from ensemblemcmc.compiling.callbacks import Callback, bind, bind_python, call
 from ensemblemcmc.compiling.jit import jitable
+from ensemblemcmc.targets.gradients.auditing import ONE_AT_A_TIME, Audit
 from ensemblemcmc.targets.gradients.base import Differentiable
 from ensemblemcmc.targets.gradients.checking import value_or_nan
 from ensemblemcmc.targets.gradients.differences import Differences
@@ -19,13 +20,14 @@ from ensemblemcmc.targets.gradients.tracing.rerolling import reroll
 from ensemblemcmc.targets.gradients.tracing.reverse import differentiate
 from ensemblemcmc.targets.gradients.tracing.schedule import Loop, aligned_zeros, schedule
 
-MOST_STEPS = 20_000  # about ten seconds of compilation
+MOST_STEPS = 10_000  # about ten seconds of compilation
 
 
 class TracedGradient(Differentiable):
     """Raises `Refusal` unless the trace gives the density's own values at the examples.
 
     It holds a copy of the data. Where the compiled code gives NaN or +inf, `fallback` decides.
+    Evaluators go on comparing it with the density, ever more rarely.
     """
 
     method = "traced"
@@ -39,31 +41,23 @@ class TracedGradient(Differentiable):
         stages = (stage for segment in self._program.code.segments for stage in segment)
         if sum(len(stage.steps) for stage in stages if isinstance(stage, Loop)) > MOST_STEPS:
             raise Refusal("a loop whose rounds depend on each other has too many array operations")
+        self._density = fallback.target
         self._fallback: Differences | None = None
-        for position in examples:
-            self._compare(position, fallback.target(position), paths)
         # A density that remembers its last call could agree at the examples by that alone.
-        position = fallback.point_nearby()
+        nearby = fallback.point_nearby()
+        *values, last = (value for value, _ in self.at_each([*examples, nearby]))
+        for position, value in zip(examples, values, strict=True):
+            _compare(value, fallback.target(position), paths)
         with np.errstate(all="ignore"):
-            expected = value_or_nan(fallback.target, position)
-        if np.isfinite(expected) and not np.isnan(self(position)[0]):
-            self._compare(position, expected, paths)
+            expected = value_or_nan(fallback.target, nearby)
+        if np.isfinite(expected) and not np.isnan(last):
+            _compare(last, expected, paths)
         self._fallback = fallback
         self.is_compiled = not self._program.routines
         self.notes = tuple(
             f"On one branch the gradient comes from finite differences: {gap}."
             for gap in dict.fromkeys(paths.gaps)
         )
-
-    def _compare(self, position: np.ndarray, expected: Any, paths: Paths) -> None:
-        traced, tolerance = self(position)[0], 2 * np.finfo(type(expected)).eps ** 0.5
-        if math.isclose(traced, expected, rel_tol=tolerance, abs_tol=tolerance):
-            return
-        if not np.isnan(traced):
-            raise Refusal(f"its trace gives {traced} where the function gives {expected}")
-        if np.isfinite(expected):
-            reasons = *paths.gaps, *paths.errors, "its trace is NaN where the function is not"
-            raise Refusal(reasons[0])
 
     def evaluator(self, position: np.ndarray, gradient: np.ndarray, value: np.ndarray) -> Callback:
         program = self._program
@@ -78,13 +72,26 @@ class TracedGradient(Differentiable):
             _routine(routine, *(slot.view(program.constants, scratch) for slot in slots))
             for routine, slots in program.routines
         ]
-
         callbacks.append(_fall_back(self._fallback, position, gradient, value))
+        audit = Audit(self._density, position, value)
+        callbacks.append(bind_python(audit))
         handles = np.array([callback.handle for callback in callbacks], np.intp)
         addresses = tuple(array.ctypes.data for array in arrays)
-        callback = bind(_evaluate, compile_segments(program.code), handles, addresses, value)
+        segments = compile_segments(program.code)
+        callback = bind(_evaluate, segments, handles, addresses, value, audit.countdown)
         callback.keep_alive(arrays, callbacks)
         return callback
+
+
+def _compare(traced: float, expected: Any, paths: Paths) -> None:
+    tolerance = 2 * np.finfo(type(expected)).eps ** 0.5
+    if math.isclose(traced, expected, rel_tol=tolerance, abs_tol=tolerance):
+        return
+    if not np.isnan(traced):
+        raise Refusal(f"its trace gives {traced} where the function gives {expected}")
+    if np.isfinite(expected):
+        reasons = *paths.gaps, *paths.errors, "its trace is NaN where the function is not"
+        raise Refusal(reasons[0])
 
 
 def _fall_back(differences: Differences | None, *arrays: np.ndarray) -> Callback:
@@ -94,7 +101,8 @@ def _fall_back(differences: Differences | None, *arrays: np.ndarray) -> Callback
     @np.errstate(all="ignore")
     def run(_: int, __: int) -> int:
         try:
-            evaluator()()
+            with ONE_AT_A_TIME:
+                evaluator()()
         except (OverflowError, ZeroDivisionError, ValueError) as error:
             if isinstance(error, ValueError) and str(error) != "math domain error":
                 raise
@@ -130,10 +138,15 @@ def _run_segment(_: Any, address: Any, pointers: Any) -> Any:
 
 
 @jitable
-def _evaluate(_: int, __: int, segments: Any, handles: Any, pointers: Any, value: Any) -> int:
-    """A routine follows each segment but the last, and the fallback follows that."""
+def _evaluate(
+    _: int, __: int, segments: Any, handles: Any, pointers: Any, value: Any, countdown: Any
+) -> int:
+    """A routine follows each segment but the last. The fallback and the audit follow that."""
     for i in range(len(segments)):
         _run_segment(segments[i], pointers)
         if i + 1 < len(segments) or not value[0] < np.inf:
             call(handles[i], 0, 0)
+    countdown[0] -= 1
+    if countdown[0] <= 0:
+        call(handles[len(segments)], 0, 0)
     return 0

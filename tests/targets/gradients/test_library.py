@@ -3,13 +3,16 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, linalg, special, stats
+from scipy import integrate, interpolate, linalg, sparse, special, stats
 
 RNG = np.random.default_rng(0)
 A, B, WIDE = RNG.normal(size=(7, 6)), RNG.normal(size=(3, 4)), RNG.normal(size=(17, 17))
 Y, GROUP, COUNTS = RNG.normal(size=7), RNG.integers(6, size=70), RNG.poisson(3, 6)
 COVARIANCE = A.T @ A + np.eye(6)
 PRIORS = {"a": stats.norm(1, scale=2), "b": stats.multivariate_normal(Y[:6], COVARIANCE)}
+GRID = np.linspace(-1, 2, 400)
+SPLINE, LINES = interpolate.CubicSpline(GRID, np.sin(GRID)), interpolate.interp1d(GRID, GRID**3)
+SPARSE = sparse.csr_array(np.where(A > 0, A, 0))
 
 
 def kernel(x):
@@ -68,6 +71,13 @@ EXPRESSIONS = {
     ),
     "math": lambda x: math.log(x[0], 3) * math.exp(x[1]) + math.lgamma(x[2]) + float(x[3]) ** 2,
     "tables": lambda x: np.interp(x, np.sort(Y), A[:, 0] * x[0]) + np.polyval(x, Y[:6]),
+    "long tables": lambda x: np.interp(GRID * x[0] * 2, GRID * x[1], np.sin(GRID * x[2])),
+    "fixed points": lambda x: np.interp(Y, GRID, np.sin(GRID * x[2])),
+    "splines": lambda x: SPLINE(GRID[::3] * x[0] * 2).sum() * SPLINE(x) + LINES(x[1]),
+    "sorting": lambda x: np.sort(x * Y[:6]) + np.sinc(x),
+    "binning": lambda x: np.bincount(GROUP, weights=x[GROUP] * GRID[:70], minlength=8),
+    "sparse": lambda x: SPARSE.T @ np.sin(SPARSE.dot(x)),
+    "simplex": lambda x: stats.dirichlet.logpdf(x[:3] / x[:3].sum(), x[3:]),
     "integrals": lambda x: (
         integrate.cumulative_trapezoid(x, Y[:6]) + np.convolve(x, x[:2], "valid")
     ),

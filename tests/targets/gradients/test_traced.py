@@ -175,7 +175,7 @@ def unknown_call(x):
 
 def swallowed(x):
     try:
-        return np.sort(x)[0]
+        return np.median(x)
     except:  # noqa: E722
         return 0.3
 
@@ -213,7 +213,7 @@ def iterated(x):
     ("function", "line", "reason"),
     [
         (unknown_call, 1, "j0 is not traced"),
-        (swallowed, 2, "numpy.sort is not traced"),
+        (swallowed, 2, "numpy.median is not traced"),
         (many_branches, 3, "too many branches"),
         (aliased, 3, "another name"),
         (iterated, 2, "depend on parameters"),

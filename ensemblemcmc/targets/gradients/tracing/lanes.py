@@ -103,6 +103,8 @@ class Lanes(Symbol):
             )
         if name in ("exp", "log") and self.width > 1:
             return (_exp if name == "exp" else _log)(Lanes(builder, *reals))
+        if name == "_log1p_of_fraction":
+            return _log1p_of_fraction(lanes[0])
         if callable(function := RULES[name].value or name):
             return function(*lanes)
         each = zip(*(x.scalars() for x in lanes), strict=True)
@@ -175,6 +177,13 @@ def _log(x: Lanes) -> Lanes:
     result = k * _LN2_HIGH + (f - (s * (f - series) - k * _LN2_LOW))
     edge = where(x > 0, np.inf, where(x >= 0, -np.inf, np.nan))
     return where((x > 0) & (x < np.inf), result, edge)
+
+
+def _log1p_of_fraction(f: Lanes) -> Lanes:
+    """From 0 to 1 a longer series needs no reduction of the argument, and no special cases."""
+    s = f / (2 + f)
+    square = s * s + 1e-30  # whose powers are then never subnormal, which is slow
+    return f - s * (f - square * _polynomial(square, [2 / n for n in range(3, 35, 2)]))
 
 
 def _bits(number: float) -> int:

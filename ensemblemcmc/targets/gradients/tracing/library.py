@@ -4,7 +4,6 @@ Each is called with at least one tracer, and with lists that hold tracers turned
 """
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ensemblemcmc.targets.autocompile import models
-from ensemblemcmc.targets.gradients.tracing import routines
+from ensemblemcmc.targets.gradients.tracing import routines, tables
 from ensemblemcmc.targets.gradients.tracing.graph import places
 from ensemblemcmc.targets.gradients.tracing.tracer import Recorder, Tracer, tracers_in
 
@@ -107,6 +106,7 @@ ALIASING = frozenset(RESTATED.values())
 
 
 @restates("numpy", "sum")
+@restates("numpy.ma", "sum")
 @restates("math", "fsum")
 def total(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     if type(a) is not Tracer:
@@ -145,6 +145,12 @@ restates("numpy", "cumsum")(functools.partial(accumulate, np.add))
 restates("numpy", "cumprod")(functools.partial(accumulate, np.multiply))
 restates("numpy", "any")(lambda a, *axis, **options: total(a != 0, *axis, **options) > 0)
 restates("numpy", "all")(lambda a, *axis, **options: total(a == 0, *axis, **options) == 0)
+
+
+@restates("numpy", "bincount")
+def bincount(x: Any, /, weights: Tracer, minlength: int = 0) -> Any:
+    shape, recorder = np.bincount(x, minlength=minlength).shape, weights.recorder
+    return recorder.result(recorder.graph.scatter(shape, [(weights.node, np.array(x, np.intp))]))
 
 
 @restates("numpy", "mean")
@@ -258,6 +264,8 @@ SEQUENCES = frozenset([models.cho_solve, *(RESTATED[f"numpy.{name}"] for name in
 # Element-wise functions
 
 restates("numpy", "where")(functools.partial(_apply, "where"))
+restates("numpy", "sort")(tables.sort)
+restates("numpy", "sinc")(lambda x: np.where(x == 0, 1.0, np.sin(np.pi * x) / (np.pi * x)))
 restates("numpy", "isscalar")(lambda x: not x.shape)
 restates("numpy", "isneginf")(lambda x: x == -np.inf)
 
@@ -334,14 +342,6 @@ def _vector(a: Any) -> Any:
     return a
 
 
-def _interpolate(x: Any, xp: Any, fp: Any) -> Any:
-    x, xp, fp = _lifted(x, xp, fp)
-    points = np.minimum(np.maximum(x, xp[0]), xp[-1])[..., None]
-    inside = (points >= xp[:-1]) & (points < np.append(xp[1:-1], math.inf))
-    lines = fp[:-1] + np.diff(fp) / np.diff(xp) * (points - xp[:-1])
-    return total(np.where(inside, lines, 0.0), -1) + 0 * points[..., 0]  # NaN stays NaN
-
-
 def _special(name: str) -> Callable[..., Any]:
     def function(*operands: Any) -> Any:
         import scipy.special
@@ -355,7 +355,7 @@ _SPECIAL = ("gammaln", "xlogy", "xlog1py", "betaln", "ndtr", "log_ndtr", "gamma"
 PLACEHOLDERS: dict[Any, Callable[..., Any]] = {
     models.require: _require,
     models.vector: _vector,
-    models.lookup_table: _interpolate,
+    models.lookup_table: tables.interpolate,
     models.substitute: functools.partial(_solve, routines.solve_lower),
     models.windows: lambda a, width: a[np.arange(len(a) - width + 1)[:, None] + np.arange(width)],
     **{getattr(models, name): _special(name) for name in _SPECIAL},

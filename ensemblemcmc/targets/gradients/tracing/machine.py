@@ -150,6 +150,15 @@ class _Writer:
         for pointer, scalar in zip(pointers, addend.scalars(), strict=True):
             self._add_to(pointer, scalar)
 
+    def _operand(self, address: Any) -> Lanes:
+        builder = self.builder
+        pointer = builder.select(
+            builder.icmp_signed("<", address, INT64(0)),
+            builder.gep(self._constants, [builder.not_(address)]),
+            builder.gep(self._scratch, [address]),
+        )
+        return Lanes.of(builder, [builder.load(pointer)])
+
     def tape(self, tape: Tape) -> None:
         builder = self.builder
         with self._repeat(tape.length) as index:
@@ -160,10 +169,8 @@ class _Writer:
             for number, (op, count) in enumerate(tape.ops):
                 switch.add_case(number, case := builder.append_basic_block())
                 builder.position_at_end(case)
-                memory = self._constants if op == "load" else self._scratch
-                pointers = (builder.gep(memory, [source]) for source in sources[:count])
-                inputs = [Lanes.of(builder, [builder.load(pointer)]) for pointer in pointers]
-                result = inputs[0] if op in ("load", "store") else inputs[0].apply(op, *inputs)
+                inputs = [self._operand(source) for source in sources[:count]]
+                result = inputs[0].apply(op, *inputs)
                 builder.store(*result.scalars(), builder.gep(self._scratch, [home]))
                 builder.branch(done)
             builder.position_at_end(done)

@@ -12,6 +12,7 @@ from ensemblemcmc.targets.gradients.tracing.graph import Graph, Node
 from ensemblemcmc.targets.gradients.tracing.library import ufunc_method
 from ensemblemcmc.targets.gradients.tracing.substitution import Substitution, is_library
 from ensemblemcmc.targets.gradients.tracing.tracer import Recorder, Tracer, Untraceable
+from ensemblemcmc.targets.gradients.tracing.wrappers import wrapped_ufunc
 
 MOST_PATHS = 300  # a guard that returns -inf adds one
 MOST_FORMULAS = 16  # all are computed at every point
@@ -58,12 +59,9 @@ class Paths:
                 recorder.refuse("a loop runs for as long as the parameters say")
             return taken.setdefault(condition, True)
 
-        substitute = Substitution(recorder)
-        recorder.decide, recorder.substitute, recorder.ufunc_method = (
-            decide,
-            substitute,
-            ufunc_method,
-        )
+        recorder.substitute = substitute = Substitution(recorder)
+        recorder.decide = decide
+        recorder.ufunc_method, recorder.wrapped_ufunc = ufunc_method, wrapped_ufunc
         position = Tracer(recorder, self._graph.position)
         try:
             result = recorder.lift(substitute(self._function)(position, *substitute(self._args)))

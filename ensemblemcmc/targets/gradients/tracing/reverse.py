@@ -122,8 +122,9 @@ def differentiate(result: Node) -> tuple[Node, Node]:
         elif node.op == "routine":
             weight = graph.take(weight, places(weight.shape, node.shape))
             parts = ADJOINTS[node.detail](weight, values[node], *inputs)
-            for source, part in zip(node.inputs, parts, strict=True):
-                contribute(source, part, source.shape)
+            for source, adjoint in zip(node.inputs, parts, strict=True):
+                if adjoint is not None:
+                    contribute(source, adjoint, source.shape)
         elif rule := RULES[node.op].partials:
             partials: Any = rule(values[node], *inputs)
             partials = partials if type(partials) is tuple else (partials,)

@@ -1,4 +1,4 @@
-"""Linear algebra that is left to LAPACK and BLAS, which the compiled code calls through NumPy.
+"""Linear algebra, searching and sorting, for which the compiled code calls NumPy.
 
 A failure gives NaN, and the user's function then decides what that point means.
 """
@@ -37,6 +37,22 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a @ b
 
 
+def search(edges: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return np.searchsorted(edges, x, "right")
+
+
+def order(a: np.ndarray) -> np.ndarray:
+    return np.argsort(a)
+
+
+def gather(table: np.ndarray, at: np.ndarray) -> np.ndarray:
+    return table[at.astype(np.intp)]
+
+
+def spread(weights: np.ndarray, at: np.ndarray, table: np.ndarray) -> np.ndarray:
+    return np.bincount(at.astype(np.intp), weights, len(table))
+
+
 def _run(routine: Any, *inputs: Node) -> Node:
     first, last = inputs[0], inputs[-1]
     return first.graph.routine(routine, inputs, (first.shape[0], last.shape[1]))
@@ -68,7 +84,13 @@ def _cholesky_adjoint(weight: Node, factor: Node, a: Node) -> tuple[Node]:
 
 
 #: From the derivative by the result, the result and the inputs: the derivative by each input.
-ADJOINTS: dict[Any, Callable[..., tuple[Node, ...]]] = {
+ADJOINTS: dict[Any, Callable[..., tuple[Node | None, ...]]] = {
+    search: lambda *_: (None, None),
+    order: lambda *_: (None,),
+    gather: lambda weight, _, table, at: (
+        weight.graph.routine(spread, (weight, at, table), table.shape),
+        None,
+    ),
     solve: _solve_adjoint(solve, np.asarray),
     solve_lower: _solve_adjoint(solve_upper, np.tril),
     solve_upper: _solve_adjoint(solve_lower, np.triu),

@@ -68,6 +68,11 @@ def _odds(a: Any, b: Any) -> Any:
     return np.exp(where(np.equal(a, b), 0, -abs(a - b)))
 
 
+def _softplus_excess(a: Any, b: Any) -> Any:
+    """What log(exp(a) + exp(b)) adds to the larger of a and b."""
+    return call("_log1p_of_fraction", _odds(a, b))
+
+
 def _shares(a: Any, b: Any) -> tuple[Any, Any]:
     """exp(a) and exp(b) as fractions of their sum."""
     larger = 1 / (1 + _odds(a, b))
@@ -140,7 +145,7 @@ RULES: dict[str, Rule] = {
     "log10": Rule(lambda x: np.log(x) / LN10, lambda y, x: 1 / (LN10 * x)),
     "log1p": Rule(_log1p, lambda y, x: 1 / (1 + x)),
     "logaddexp": Rule(
-        lambda a, b: where(a >= b, a, b) + np.log1p(_odds(a, b)), lambda y, a, b: _shares(a, b)
+        lambda a, b: where(a >= b, a, b) + _softplus_excess(a, b), lambda y, a, b: _shares(a, b)
     ),
     "deg2rad": Rule(lambda x: x * (np.pi / 180), lambda y, x: np.pi / 180),
     "rad2deg": Rule(lambda x: x * (180 / np.pi), lambda y, x: 180 / np.pi),
@@ -163,10 +168,18 @@ RULES: dict[str, Rule] = {
     "minimum": Rule(
         lambda a, b: where((a < b) | np.isnan(a), a, b), lambda y, a, b: _first_wins(a < b, a, b)
     ),
+    "fmax": Rule(
+        lambda a, b: where((a > b) | np.isnan(b), a, b),
+        lambda y, a, b: _first_wins((a > b) | np.isnan(b), a, b),
+    ),
+    "fmin": Rule(
+        lambda a, b: where((a < b) | np.isnan(b), a, b),
+        lambda y, a, b: _first_wins((a < b) | np.isnan(b), a, b),
+    ),
     "where": Rule(None, lambda y, c, a, b: (None, np.not_equal(c, 0), np.equal(c, 0))),
     "expit": Rule(lambda x: _shares(x, 0)[0], lambda y, x: y * _shares(x, 0)[1]),
     "log_expit": Rule(
-        lambda x: where(x >= 0, 0, x) - np.log1p(_odds(x, 0)), lambda y, x: _shares(x, 0)[1]
+        lambda x: where(x >= 0, 0, x) - _softplus_excess(x, 0), lambda y, x: _shares(x, 0)[1]
     ),
     "logit": Rule("scipy.logit", lambda y, x: 1 / (x * (1 - x))),
     "xlogy": _times_log(np.log, 0),
@@ -192,5 +205,6 @@ RULES: dict[str, Rule] = {
     "_scale": Rule(lambda a, b: where(np.equal(a, 0), 0, a * b)),
     # A choice whose other side is not finite, where nobody reads the gradient.
     "_guard": Rule(where, lambda y, c, a, b: (None, 1, None)),
+    "_log1p_of_fraction": Rule(),  # from 0 to 1; serves formulas only
     "_detach": Rule(lambda x: x),
 }

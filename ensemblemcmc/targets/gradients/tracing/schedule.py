@@ -6,8 +6,10 @@ laid out in that order, so both products with a data matrix read the same contig
 
 import functools
 import heapq
+import itertools
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +19,9 @@ from ensemblemcmc.targets.gradients.tracing.rules import RULES
 
 MOST_LANES = 16  # a loop reads and writes whole vectors, so memory ends with this much to spare
 CACHE_LINE = 8
-LONGEST_SCALAR_CODE = 600  # steps; longer runs, which recurrences make, are interpreted
+#: Recurrences make more small operations than are worth compiling. Those of up to so many elements
+#: are interpreted if there are more than so many.
+MOST_COMPILED = {16: 400, 256: 2000}
 
 
 class Access(NamedTuple):
@@ -39,7 +43,10 @@ class Loop(NamedTuple):
 
 
 class Tape(NamedTuple):
-    """Scalar steps in the tables, as rows of (index into `ops`, result, three operands)."""
+    """Scalar steps in the tables, as rows of (index into `ops`, result, three operands).
+
+    An operand is an address in the scratch, or the complement of one in the constants.
+    """
 
     start: int
     length: int
@@ -199,12 +206,17 @@ class _Planner:
 
         segments: list[list[Loop | Tape]] = [[]]
         routines = []
-        for stage in stages:
-            if (node := stage[0].node).op == "routine":
-                routines.append((node.detail, [self._slot(x) for x in (*node.inputs, node)]))
-                segments.append([])
-            else:
-                segments[-1].append(self._loop(stage))
+        longest = _longest_interpreted(stages)
+        for is_short, run in itertools.groupby(stages, lambda stage: _size(stage) <= longest):
+            if is_short:
+                segments[-1].append(self._tape(itertools.chain(*run)))
+                continue
+            for stage in run:
+                if (node := stage[0].node).op == "routine":
+                    routines.append((node.detail, [self._slot(x) for x in (*node.inputs, node)]))
+                    segments.append([])
+                else:
+                    segments[-1].append(self._loop(stage))
         ends = map(self._slot, (value.graph.position, value, gradient))
         code = Code(tuple(map(tuple, segments)), *ends, sums)  # type: ignore[call-arg, arg-type]
         constants, tables = self._constants.build(float), self._tables.build(np.int64)
@@ -219,7 +231,7 @@ class _Planner:
             self._slots[node] = Slot(node.is_constant, start, node.shape)
         return self._slots[node]
 
-    def _loop(self, stage: list[_Task]) -> Loop | Tape:
+    def _loop(self, stage: list[_Task]) -> Loop:
         steps: list[Step] = []
         computed: dict[Node, int] = {}
         loaded: dict[tuple[Node, Shape], int] = {}
@@ -244,8 +256,6 @@ class _Planner:
             if node in self._shared:
                 step("store", (computed[node],), self._access(node, None, shape))
         size, length = _extent(shape)[0], max(shape, default=1)
-        if size == 1 and len(steps) > LONGEST_SCALAR_CODE:
-            return self._tape(steps)
         return Loop(size // length, length, tuple(steps))
 
     def _access(self, node: Node, indices: np.ndarray | None, shape: Shape) -> Access:
@@ -266,22 +276,46 @@ class _Planner:
         start = starts.item() if starts.size == 1 else self._tables.add(starts.copy())
         return Access(slot.constant, stride, start)
 
-    def _tape(self, steps: list[Step]) -> Tape:
-        homes: list[int] = []  # where each step's value is
+    def _tape(self, tasks: Iterable[_Task]) -> Tape:
         ops: dict[tuple[str, int], int] = {}
-        rows = []
-        for op, operands, access in steps:
-            sources = [homes[i] for i in operands]
-            home = access.start if access and not access.constant else self._scratch.reserve(1)
-            homes.append(home)
-            if op == "accumulate":
-                op, sources = "add", [home, *sources]
-            elif op == "load" and access:
-                if not access.constant:
-                    continue
-                sources = [access.start]
-            rows.append([ops.setdefault((op, len(sources)), len(ops)), home, *sources, 0, 0][:5])
+        rows: list[tuple[int, ...]] = []
+        for task in tasks:
+            node, shape = task.node, task.shape
+            sources = [
+                self._operands(_source(x), x.detail if x.op == "take" else None, shape)
+                for x in task.inputs
+            ]
+            if task.piece is None:
+                op, homes = node.op, self._operands(node, None, shape)
+            else:
+                op, homes = "add", self._operands(node, node.detail[task.piece], shape)
+                sources.insert(0, homes)
+            code = ops.setdefault((op, len(sources)), len(ops))
+            unused = [homes] * (3 - len(sources))
+            rows += zip([code] * len(homes), homes, *sources, *unused, strict=True)
         return Tape(self._tables.add(np.array(rows)), len(rows), tuple(ops))
+
+    def _operands(self, node: Node, indices: np.ndarray | None, shape: Shape) -> list[int]:
+        """As `_access`, for a tape."""
+        slot = self._slot(node)
+        if node.size == 1:
+            addresses = [slot.start] * math.prod(shape)
+        else:
+            spread = np.empty(shape, int)
+            spread[...] = slot.addresses(places(node.shape) if indices is None else indices)
+            addresses = spread.ravel().tolist()
+        return [~address for address in addresses] if slot.constant else addresses
+
+
+def _size(stage: list[_Task]) -> float:
+    return math.inf if stage[0].node.op == "routine" else math.prod(stage[0].shape)
+
+
+def _longest_interpreted(stages: list[list[_Task]]) -> int:
+    def count(longest: int) -> int:
+        return sum(len(stage) for stage in stages if _size(stage) <= longest)
+
+    return max((size for size, most in MOST_COMPILED.items() if count(size) > most), default=0)
 
 
 def _source(node: Node) -> Node:

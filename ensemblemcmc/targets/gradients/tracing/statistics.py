@@ -4,7 +4,10 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ensemblemcmc.targets.autocompile import distributions
+from ensemblemcmc.targets.gradients.tracing.tracer import tracers_in
 
 
 def restated_method(family: str, method: str, substitute: Callable[[Any], Any]) -> Any:
@@ -18,6 +21,18 @@ def restated_method(family: str, method: str, substitute: Callable[[Any], Any]) 
         return substitute(model)(*substitute(first), *values)
 
     return restated
+
+
+def dirichlet(_: Any, x: Any, alpha: Any) -> Any:
+    """NaN where SciPy may raise."""
+    from scipy.special import gammaln
+
+    x, alpha = map(tracers_in((x, alpha))[0].recorder.lift, (x, alpha))
+    if x.ndim != 1 or x.shape != alpha.shape:
+        raise ValueError("only one point with all of its components is supported")
+    valid = np.all((x > 0) & (alpha > 0)) & (abs(np.sum(x) - 1) < 1e-10)
+    terms = (alpha - 1) * np.log(x) - gammaln(alpha)
+    return np.where(valid, np.sum(terms) + gammaln(np.sum(alpha)), np.nan)
 
 
 @dataclasses.dataclass

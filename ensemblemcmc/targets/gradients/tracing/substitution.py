@@ -4,6 +4,7 @@ NumPy hands most calls over to a tracer, but not `math.log`, `np.zeros`, `np.arr
 `scipy.stats`. No module is patched: the copies look up their globals through `Substitution`.
 """
 
+import abc
 import builtins
 import dataclasses
 import functools
@@ -17,10 +18,24 @@ from numba.extending import is_jitted
 
 from ensemblemcmc.targets.autocompile.calls import lookup
 from ensemblemcmc.targets.autocompile.distributions import family_of
-from ensemblemcmc.targets.autocompile.models import MODELS
-from ensemblemcmc.targets.gradients.tracing import library
-from ensemblemcmc.targets.gradients.tracing.statistics import Frozen, restated_method, unfreeze
-from ensemblemcmc.targets.gradients.tracing.tracer import Recorder, Tracer, concrete, tracers_in
+from ensemblemcmc.targets.autocompile.models import MODELS, interp1d
+from ensemblemcmc.targets.gradients.tracing import library, tables
+from ensemblemcmc.targets.gradients.tracing.statistics import (
+    Frozen,
+    dirichlet,
+    restated_method,
+    unfreeze,
+)
+from ensemblemcmc.targets.gradients.tracing.tracer import (
+    Recorder,
+    Tracer,
+    Wrapper,
+    concrete,
+    is_pandas,
+    is_wrapped,
+    tracers_in,
+)
+from ensemblemcmc.targets.gradients.tracing.wrappers import deferring
 
 LIBRARIES = {"numpy", "scipy", "numba", "pandas", "jax", "jaxlib", *sys.stdlib_module_names}
 _MAKERS = "zeros ones empty full eye identity array copy zeros_like ones_like empty_like full_like"
@@ -39,12 +54,13 @@ class Substitution:
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._made: dict[
-            int, tuple[Any, Any]
-        ] = {}  # the thing is kept, so that its id stays its own
+        # The thing is kept, so that its id stays its own.
+        self._made: dict[int, tuple[Any, Any]] = {}
 
     def __call__(self, thing: Any) -> Any:
-        if isinstance(thing, _DATA) or type(thing) in (Tracer, _Proxy):
+        if isinstance(thing, _DATA) and type(thing) is not np.ma.MaskedArray:
+            return thing
+        if type(thing) in (Tracer, _Proxy) or isinstance(thing, Wrapper):
             return thing
         if id(thing) not in self._made:
             self._made[id(thing)] = thing, thing  # ends a descent into a list that holds itself
@@ -82,9 +98,19 @@ class Substitution:
             return self._method(thing)
         if frozen := unfreeze(thing):
             return Frozen(*self(frozen))
-        if kind is types.ModuleType or family_of(thing) or _is_users_object(thing):
+        if (data := deferring(thing)) is not None:
+            return data
+        is_users = _is_users_object(thing) or _is_users_class(thing)
+        if kind is types.ModuleType or is_users or family_of(thing) or _restated_methods(thing):
             return _Proxy(thing, self)
         return thing
+
+    def construct(self, kind: Any, *args: Any, **kwargs: Any) -> Any:
+        if not _is_users_object(blank := object.__new__(kind)):
+            return kind(*args, **kwargs)
+        if kind.__init__ is not object.__init__:
+            self(kind.__init__)(self(blank), *args, **kwargs)
+        return self(blank)
 
     def _copy(self, function: types.FunctionType) -> types.FunctionType:
         self._recorder.catches |= bool(function.__code__.co_exceptiontable)
@@ -105,7 +131,9 @@ class Substitution:
         ours = restated in library.RESTATED.values()
 
         def lift(thing: Any) -> Any:
-            if isinstance(thing, list | tuple) and tracers_in(thing):
+            if is_pandas(thing):
+                return np.asarray(thing)
+            if tracers_in(thing) or is_wrapped(thing):
                 return recorder.lift(thing)
             return np.array(thing) if type(thing) is list and not ours else thing
 
@@ -117,13 +145,15 @@ class Substitution:
                 result = function(*args, **{key: concrete(x) for key, x in kwargs.items()})
                 is_buffer = type(result) is np.ndarray and result.dtype == float and result.ndim
                 return recorder.lift(result) if is_buffer and (fresh or tracers) else result
+            name = getattr(function, "__name__", "it")
             kept = int(restated in library.SEQUENCES)
             try:
+                if name in ("sum", "mean") and isinstance(args[0], Wrapper):
+                    return getattr(args[0], name)(*args[1:], **kwargs)
                 return self(restated)(
                     *args[:kept], *map(lift, args[kept:]), **{k: lift(x) for k, x in kwargs.items()}
                 )
             except Exception as error:
-                name = getattr(function, "__name__", "it")
                 recorder.refuse(f"this call of {name} is not traced ({error})")
 
         return either
@@ -131,17 +161,44 @@ class Substitution:
     def _super(self, *args: Any) -> Any:
         caller = sys._getframe(1)
         names = "__class__", *caller.f_code.co_varnames[:1]
-        return _Proxy(super(*args or (caller.f_locals[name] for name in names)), self)
+        kind, instance = args or (caller.f_locals[name] for name in names)
+        parent = _Proxy(inherited := super(_unproxied(kind), instance), self)
+        vars(parent)["__init__"] = self(inherited.__init__)  # type: ignore[misc]
+        return parent
 
     def _method(self, method: types.MethodType) -> Any:
         owner, name = method.__self__, method.__name__
         if unfreeze(owner):
             return getattr(self(owner), name)
+        if restated := _restated_methods(owner).get(name):
+            return self._either(method, functools.partial(restated, owner))
         if (family := family_of(owner)) is None:
             return types.MethodType(self(method.__func__), self(owner))
         if name in ("__call__", "freeze"):
             return lambda *args, **kwargs: Frozen(self(owner), args, kwargs)
         return self._either(method, restated_method(family, name, self))
+
+
+def _restated_methods(thing: Any) -> dict[str, Any]:
+    """For those objects of SciPy that are not a family of `autocompile.distributions`."""
+    if not str(type(thing).__module__).startswith("scipy."):
+        return {}
+    if type(thing).__name__ == "dirichlet_gen":
+        return {"logpdf": dirichlet}
+    if type(thing).__name__ == "interp1d":
+        return {"__call__": interp1d}
+    if type(thing).__name__ in ("PPoly", "CubicSpline", "CubicHermiteSpline", "PchipInterpolator"):
+        return {"__call__": tables.piecewise_polynomial}
+    return {}
+
+
+def _is_users_class(thing: Any) -> bool:
+    is_plain = type(thing) in (type, abc.ABCMeta) and thing.__new__ is object.__new__
+    return is_plain and not is_library(thing.__module__)
+
+
+def _unproxied(thing: Any) -> Any:
+    return vars(thing)["_Proxy__thing"] if type(thing) is _Proxy else thing
 
 
 def _is_users_object(thing: Any) -> bool:
@@ -171,6 +228,8 @@ class _Proxy:
         return value
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(self.__thing, type):
+            return self.__substitute.construct(self.__thing, *args, **kwargs)
         return self.__getattr__("__call__")(*args, **kwargs)
 
 
@@ -200,7 +259,10 @@ class _Ufunc:
         return _Ufunc(found, self._recorder) if callable(found) else found
 
     def __call__(self, *operands: Any, **options: Any) -> Any:
-        lifted = (self._recorder.lift(x) if tracers_in(x) else x for x in operands)
+        lifted = (
+            self._recorder.lift(x) if isinstance(x, list | tuple) and tracers_in(x) else x
+            for x in operands
+        )
         return self._ufunc(*lifted, **options)
 
 
@@ -230,4 +292,4 @@ def _isinstance(thing: Any, kinds: Any) -> bool:
         options = kinds if isinstance(kinds, tuple) else kinds.__args__
         return any(_isinstance(thing, kind) for kind in options)
     example = np.zeros(thing.shape, thing.dtype)[()] if type(thing) is Tracer else thing
-    return isinstance(example, float if kinds is _Float else kinds)
+    return isinstance(example, float if kinds is _Float else _unproxied(kinds))

@@ -35,13 +35,14 @@ class Recorder:
     decide: Callable[[Node], bool]
     substitute: Callable[[Any], Any]
     ufunc_method: Callable[..., Any]
+    wrapped_ufunc: Callable[..., Any]
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.requirements: list[Node] = []
         self.catches = False  # whether the density has a `try`
         self.refusal: Untraceable | None = None
-        self.replaced: list[weakref.ref[np.ndarray]] = []
+        self.replaced: list[weakref.ref[Any]] = []
 
     def refuse(self, reason: str) -> NoReturn:
         self.refusal = Untraceable(reason)  # kept, in case a bare `except:` swallows it
@@ -52,7 +53,7 @@ class Recorder:
             return thing.node
         if isinstance(thing, float | int):
             return self.graph.constant(thing)
-        if isinstance(thing, list | tuple) and tracers_in(thing):
+        if tracers_in(thing):
             return self.lift(thing).node
         array = np.asarray(thing)
         if array.dtype.kind not in "fiub" or isinstance(thing, np.ma.MaskedArray | np.matrix):
@@ -63,6 +64,8 @@ class Recorder:
         """Like `np.asarray`."""
         if type(thing) is Tracer:
             return thing
+        if isinstance(thing, Wrapper):
+            return thing.to_numpy()
         if isinstance(thing, list | tuple) and tracers_in(thing):
             items = [self.lift(item) for item in thing]
             return Tracer(self, np.array([x.cells for x in items]), all(map(is_boolean, items)))
@@ -91,7 +94,17 @@ class Recorder:
 def tracers_in(thing: Any) -> list["Tracer"]:
     if isinstance(thing, list | tuple):
         return [tracer for item in thing for tracer in tracers_in(item)]
-    return [thing] if type(thing) is Tracer else []
+    if type(thing) is Tracer:
+        return [thing]
+    return [thing.tracer] if isinstance(thing, Wrapper) else []
+
+
+def is_pandas(thing: Any) -> bool:
+    return hasattr(type(thing), "_typ") and type(thing)._typ in ("series", "dataframe")
+
+
+def is_wrapped(thing: Any) -> bool:
+    return isinstance(thing, Wrapper | np.ma.MaskedArray) or is_pandas(thing)
 
 
 def is_boolean(thing: Any) -> bool:
@@ -107,6 +120,38 @@ def concrete(thing: Any) -> Any:
     if type(thing) in (list, tuple):
         return type(thing)(map(concrete, thing))
     return np.asarray(thing) if type(thing) is Tracer else thing
+
+
+class Wrapper(NDArrayOperatorsMixin):
+    """A tracer, with what pandas or numpy.ma keeps beside the numbers. It refuses most uses."""
+
+    tracer: "Tracer"
+    __pandas_priority__ = 5000
+
+    def to_numpy(self) -> "Tracer":
+        self.tracer.recorder.refuse("a masked array is traced through arithmetic, sum and mean")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name in ("shape", "ndim", "size", "dtype"):
+            return getattr(self.tracer, name)
+        self.tracer.recorder.refuse(f".{name} of a Series or masked array is not traced")
+
+    def __len__(self) -> int:
+        return len(self.tracer)
+
+    def __bool__(self) -> bool:
+        return bool(self.to_numpy())
+
+    def __array__(self, *args: Any, **options: Any) -> np.ndarray:
+        return self.to_numpy().__array__(*args, **options)
+
+    def __array_function__(self, *call: Any) -> Any:
+        return self.tracer.__array_function__(*call)
+
+    def __array_ufunc__(self, *call: Any, **options: Any) -> Any:
+        return self.tracer.__array_ufunc__(*call, **options)
 
 
 class Tracer(NDArrayOperatorsMixin):
@@ -232,6 +277,11 @@ class Tracer(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         recorder, name = self.recorder, _SYNONYMS.get(ufunc.__name__, ufunc.__name__)
         (out,) = options.pop("out", (None,))
+        if any(map(is_wrapped, operands)):
+            if method != "__call__" or options:
+                recorder.refuse(f"this call of {name} is traced for plain arrays only")
+            result = recorder.wrapped_ufunc(recorder, ufunc, operands)
+            return result if out is None else self._store(result, out)
         if name in _ON_BOOLEANS and all(map(is_boolean, operands)) and method == "__call__":
             name = _ON_BOOLEANS[name]
         elif name not in RULES or name == "psi" or ufunc is not reference(ufunc.__name__):
@@ -247,7 +297,10 @@ class Tracer(NDArrayOperatorsMixin):
             if out.shape:  # a scalar is replaced, not edited
                 out[...] = result
                 return out
-        elif out.dtype == float and out.flags.owndata and out.shape == result.shape:
+        elif isinstance(out, Wrapper) or (
+            (is_wrapped(out) or (out.dtype == float and out.flags.owndata))
+            and out.shape == result.shape
+        ):
             # A real array cannot hold a parameter. `+=` rebinds its name, which serves if no
             # other name keeps the array alive.
             self.recorder.replaced.append(weakref.ref(out))
