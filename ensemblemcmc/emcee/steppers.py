@@ -40,12 +40,11 @@ class EngineStepper:
         walkers = Walkers(start.coords.copy(), np.array(start.log_prob, start.coords.dtype))
         ids = np.arange(len(start.coords))
         checkpoint = Checkpoint.start(place.key, walkers, ids, len(moves.moves))
-        self.target, self._engine = (
-            target,
-            EnsembleState(checkpoint, target, moves, SerialExecutor()),
-        )
+        self.target = target
+        self._engine = EnsembleState(checkpoint, target, moves, SerialExecutor())
         # So that a resumed run is compiled where the uninterrupted one would be.
-        target.announce(ENDLESS if place.is_compiled else place.step * len(ids))
+        target.announce(ENDLESS if place.is_compiled else 0)
+        self._earlier_sweeps, self._announced = place.step, 0
         self._live = self._engine.current_state()
         self._is_settled = True
         self._begun_at, self._begun_count, self._begun_acceptances = place, 0, ids
@@ -55,6 +54,12 @@ class EngineStepper:
         return self.target.compilation
 
     def announce(self, evaluations: int) -> None:
+        """This many further evaluations are planned. Finished sweeps count at a discount."""
+        if evaluations and not self.target.is_compiled:
+            finished = self._earlier_sweeps + self._engine.sweep_count
+            total = finished * _credit_per_sweep(len(self._live.positions)) + evaluations
+            evaluations = max(0, total - self._announced)
+            self._announced += evaluations
         self.target.announce(evaluations)
 
     def step(self, state: State, place: Place, sweeps: int, progress: Progress) -> Outcome:
@@ -166,6 +171,15 @@ class ProposingStepper:
             acceptances += accepted
             progress(1)
         return Outcome(_copy(state), Place(place.key, place.step + sweeps), acceptances, accepted)
+
+
+def _credit_per_sweep(walkers: int) -> int:
+    """The evaluations that a finished sweep counts as, in the decision to compile.
+
+    A run of many short calls may end just after compiling. It must have gained that time on emcee
+    by then, and the gain is largely a fixed time for each sweep.
+    """
+    return min(walkers, 32 + walkers // 4)
 
 
 def _copy(state: State) -> State:

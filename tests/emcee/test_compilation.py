@@ -48,6 +48,27 @@ def test_a_long_plan_compiles_and_its_short_remainder_does_too(tmp_path):
     assert_same_run(resumed, take(make(None), 20))
 
 
+def test_short_calls_add_up_and_a_resumed_run_compiles_at_the_same_call():
+    def calls_until_compiled(resume):
+        start, sampler = cloud(512), None
+        for call in range(1, 100):
+            if resume or not sampler:
+                backend = sampler and sampler.backend
+                sampler = new_sampler(
+                    shifted, (512, 3), args=[2.0], compile="auto", backend=backend
+                )
+            start = sampler.run_mcmc(start, 50)
+            if sampler.compilation == "compiled":
+                return call
+
+    calls = calls_until_compiled(resume=False)
+    assert calls == calls_until_compiled(resume=True)
+    # One call of half that length repays compiling by itself.
+    assert (
+        run(shifted, 25 * calls, cloud(512), args=[2.0], compile="auto").compilation == "compiled"
+    )
+
+
 def test_edits_between_steps_are_seen(monkeypatch):
     def chain(compile):
         sampler = new_sampler(shifted, args=[2.0], compile=compile)
