@@ -84,7 +84,7 @@ def propose_with_kernel(
     propose_all = _group_proposer(propose, tuple(phases))
     if positions.itemsize > 8:
         propose_all = np.errstate(all="ignore")(propose_all.py_func)
-    key = np.frombuffer(random.bytes(32), "<u8")
+    key = random.random(4).view(np.uint64)
     propose_all(parameters, positions, edges, key, step, candidates, log_hastings)
     return candidates, log_hastings
 
