@@ -3,11 +3,11 @@
 python examples/benchmarks/drop_in.py [steady] [scripts]
 
 "steady" times runs in a process that is warm. "scripts" times whole processes, with imports and
-the compilation of the user's function. Each figure is a median of runs that take turns.
+the compilation of the user's function, which is new to the cache each time. Each figure is a median
+of runs that take turns.
 """
 
 import multiprocessing
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -54,12 +54,29 @@ def log_probability(theta, x, y, sigma):
 
 start = [-0.96, 4.3, -1.0] + 0.01 * rng.normal(size=(32, 3))
 """
-SCRIPT = f"""{{}}
-{LINE_FIT}
-sampler = emcee.EnsembleSampler(32, 3, log_probability, args=(x, y, sigma))
-sampler.run_mcmc(start, {{}})
+SCRIPT = """{first_line}
+{line_fit}
+start = [-0.96, 4.3, -1.0] + 0.01 * rng.normal(size=({walkers}, 3))
+sampler = emcee.EnsembleSampler({walkers}, 3, log_probability, args=(x, y, sigma))
+{run}
 sampler.get_chain(flat=True).mean(axis=0)
 """
+CALLS = "for _ in range({}): start = sampler.run_mcmc(start, {})"
+LEFT_EARLY = """
+for _ in sampler.sample(start, iterations=100_000):
+    if sampler.iteration == 100:
+        break
+"""
+# The worst runs end just after the function is compiled, as all but 1, 1,000 and 10,000 steps do.
+RUNS = [
+    ("1 step", 32, CALLS.format(1, 1)),
+    ("1,000 steps", 32, CALLS.format(1, 1000)),
+    ("2,300 steps", 32, CALLS.format(1, 2300)),
+    ("10,000 steps", 32, CALLS.format(1, 10_000)),
+    ("23 calls of 100 steps", 32, CALLS.format(23, 100)),
+    ("42 calls of 10 steps", 512, CALLS.format(42, 10)),
+    ("`sample` of 100,000 steps, left after 100", 32, LEFT_EARLY),
+]
 
 
 @numba.njit
@@ -206,18 +223,22 @@ def steps_to_fill_the_time(emcee: Any, case: Case) -> int:
     return steps
 
 
-def overhead_of_a_python_function() -> float:
-    """Seconds for each update, beyond calling the function."""
-    case = Case("", counted)
-    positions = list(case.start) * 1000
-    differences = []
+def overhead_of_a_python_function() -> np.ndarray:
+    """Seconds for each update beyond the function's own, in a sampler's first and second run."""
+    start, steps = Case("", counted).start, 2000
+    positions, differences = list(start) * steps, []
     for _ in range(15):
-        began = time.perf_counter()
+        times = [time.perf_counter()]
         for position in positions:
             counted(position)
-        alone = (time.perf_counter() - began) / len(positions)
-        differences.append(seconds_per_step(drop_in, case, 2000) / len(case.start) - alone)
-    return statistics.median(differences)
+        times.append(time.perf_counter())
+        sampler = drop_in.EnsembleSampler(*start.shape, counted)
+        for initial in start, None:
+            sampler.run_mcmc(initial, steps)
+            times.append(time.perf_counter())
+        alone, *runs = np.diff(times) / len(positions)
+        differences.append(np.subtract(runs, alone))
+    return np.median(differences, axis=0)
 
 
 def steady() -> None:
@@ -231,23 +252,26 @@ def steady() -> None:
             theirs, ours = 1e6 * np.median(runs, axis=0)
             shape = " x ".join(map(str, case.start.shape))
             print(f"| {case.name} | {shape} | {theirs:,.0f} | {ours:,.1f} | {theirs / ours:,.1f} |")
-    overhead = 1e6 * overhead_of_a_python_function()
-    print(f"\nAn uncompilable function: {overhead:.2f} µs for each update beyond its own time.\n")
+    first, second = 1e6 * overhead_of_a_python_function()
+    print("\n| Uncompilable function, 2,000 steps | µs an update beyond its own time |\n|---|---|")
+    print(f"| With the set-up | {first:.2f} |\n| Continuing | {second:.2f} |\n")
 
 
 def scripts() -> None:
-    def seconds(first_line: str, steps: int) -> float:
+    def seconds(first_line: str, walkers: int, run: str) -> float:
+        line_fit = LINE_FIT.replace("slope < 5", f"slope < 5.{time.time_ns() % 10**12}")
+        script = SCRIPT.format(first_line=first_line, line_fit=line_fit, walkers=walkers, run=run)
         began = time.perf_counter()
-        subprocess.run([sys.executable, "-c", SCRIPT.format(first_line, steps)], check=True)
+        subprocess.run([sys.executable, "-c", script], check=True)
         return time.perf_counter() - began
 
     imports = "import emcee", "from ensemblemcmc import emcee"
-    seconds(imports[1], 10_000)  # fills the engine's cache
-    print("| Line fit, steps | emcee, s | Drop-in, s | Ratio |\n|---|---|---|---|")
-    for steps in 1, 100, 1000, 3000, 10_000:
-        runs = [[seconds(line, steps) for line in imports] for _ in range(REPEATS)]
+    seconds(imports[1], 32, CALLS.format(23, 100))  # fills the engine's cache
+    print("| Line fit | Walkers | emcee, s | Drop-in, s | Ratio |\n|---|---|---|---|---|")
+    for name, walkers, run in RUNS:
+        runs = [[seconds(line, walkers, run) for line in imports] for _ in range(REPEATS)]
         theirs, ours = np.median(runs, axis=0)
-        print(f"| {steps:,} | {theirs:.2f} | {ours:.2f} | {theirs / ours:.2f} |")
+        print(f"| {name} | {walkers} | {theirs:.2f} | {ours:.2f} | {theirs / ours:.2f} |")
 
 
 if __name__ == "__main__":
