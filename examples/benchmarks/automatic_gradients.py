@@ -1,13 +1,17 @@
 """Time one value and gradient: traced, written by hand for Numba, and by JAX.
 
-    python examples/benchmarks/automatic_gradients.py
+    python examples/benchmarks/automatic_gradients.py [gradients] [start]
 
 Every gradient is called from a compiled loop, as a sampler calls it, so JAX pays no dispatch.
+The second table times whole runs of `gradient.sample` in a new process, on a model new to it.
 """
 
 import math
 import statistics
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -215,7 +219,7 @@ def time_jax(density, args, position):
     return microseconds(lambda count: loop(count, position).block_until_ready())
 
 
-def main():
+def compare_gradients():
     print("| Density | Traced, µs | By hand, µs | JAX, µs | First call, s | Second call, s |")
     print("|---|---|---|---|---|---|")
     as_differentiable(lambda x: x[0], (), None, np.ones(1))  # starts Numba, as any sampler would
@@ -232,5 +236,40 @@ def main():
         print(f"| {name} | {times} | {jax_time} | {setup[0]:.2f} | {setup[1]:.3f} |", flush=True)
 
 
+NEW_PROCESS = """
+import time
+start = time.process_time()
+import numpy as np
+from ensemblemcmc import gradient
+import automatic_gradients
+imported = time.process_time()
+*_, density, _, dim, args = next(p for p in automatic_gradients.problems() if p[0] == {name!r})
+initial = np.random.default_rng(1).uniform(0.1, 0.3, (4, dim))
+print(imported - start)
+for _ in range(2):
+    start = time.process_time()
+    gradient.sample(density, initial, args, rng=1)
+    print(time.process_time() - start)
+"""
+
+
+def in_new_process(name):
+    command = [sys.executable, "-c", NEW_PROCESS.format(name=name)]
+    output = subprocess.check_output(command, cwd=Path(__file__).parent, text=True)
+    return list(map(float, output.split()))
+
+
+def compare_starts():
+    print("| Density | Imports, s | First run, s | Second run, s |")
+    print("|---|---|---|---|")
+    in_new_process("eight schools")  # fills the engine's cache, which holds no model
+    for name in ("Gaussian, 100-D", "eight schools", "regression, 100 x 5", "logistic, 1000 x 25"):
+        seconds = np.median([in_new_process(name) for _ in range(3)], axis=0)
+        print(f"| {name} |", *(f"{each:.3f} |" for each in seconds), flush=True)
+
+
 if __name__ == "__main__":
-    main()
+    sections = {"gradients": compare_gradients, "start": compare_starts}
+    for section in sys.argv[1:] or sections:
+        sections[section]()
+        print()
