@@ -12,6 +12,7 @@ _SEPARATOR = re.compile(r"[\s,;\"']+")
 _STARTS_AS_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?\.?\d[^a-df-z]*", re.IGNORECASE)
 # Detectors' best PSDs are near 1e-47 / Hz and their ASDs near 1e-23, so this tells them apart.
 _BETWEEN_ASD_AND_PSD = 1e-30
+_LOWEST_FREQUENCY = 1e-9
 _FORM = "Each line must hold two numbers with decimal points: the frequency in Hz, then the {}"
 
 Kind = Literal["PSD", "ASD"]
@@ -67,6 +68,8 @@ def _read(path: str | os.PathLike[str], kind: Kind) -> np.ndarray:
     if len(rows) < 2:
         raise ValueError(f"{path} holds no table in UTF-8 or ASCII text. {_FORM.format(kind)}")
     table = np.array(sorted(set(rows))).T
+    if table[0, -1] < _LOWEST_FREQUENCY:
+        raise ValueError(f"the first column of {path} holds no frequencies. {_FORM.format(kind)}")
     if (repeated := table[0, 1:][np.diff(table[0]) == 0]).size:
         raise ValueError(f"{path} has several values for {repeated[0]:g} Hz. Keep one")
     return table

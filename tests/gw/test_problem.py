@@ -96,6 +96,7 @@ def test_files_as_people_save_them_read_like_a_clean_one(tmp_path, text):
         (CLEAN.replace("3e-25", "n/a"), "line 4"),
         (CLEAN.replace("3e-25", "-3e-25"), "at 100 Hz. It must be positive"),
         (CLEAN.replace("3e-25", "nan"), "at 100 Hz. It must be positive"),
+        ("".join(f"{asd} {f}\n" for f, asd in ROWS), "first column.*holds no frequencies"),
         (CLEAN + "100 4e-25\n", "several values for 100 Hz"),
         (CLEAN.replace("3000", "1000"), "covers 5 to 1000 Hz.*f_max"),
         (CLEAN.replace("e-2", "e-4"), "given as psd_file"),
