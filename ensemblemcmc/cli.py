@@ -14,6 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_emcee(commands)
+    _add_gw(commands)
     options = parser.parse_args(arguments)
     return options.run(options) or 0
 
@@ -28,6 +29,20 @@ def _add_emcee(commands: argparse._SubParsersAction) -> None:
         "command", nargs=argparse.REMAINDER, metavar="SCRIPT", help="then its own arguments"
     )
     parser.set_defaults(run=lambda options: _run_script(parser, options.command))
+
+
+def _add_gw(commands: argparse._SubParsersAction) -> None:
+    def run(options: argparse.Namespace) -> int:
+        from ensemblemcmc.gw import cli
+
+        return cli.main(options.arguments)
+
+    # No flag is read here, --help included, so that other commands need not import `gw`.
+    parser = commands.add_parser(
+        "gw", help="gravitational-wave parameter estimation", prefix_chars="+", add_help=False
+    )
+    parser.add_argument("arguments", nargs=argparse.REMAINDER)
+    parser.set_defaults(run=run)
 
 
 def _run_script(parser: argparse.ArgumentParser, command: list[str]) -> None:

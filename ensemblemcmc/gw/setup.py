@@ -13,6 +13,7 @@ from ensemblemcmc.checks import whole_number
 from ensemblemcmc.compiling.cache import source_stamp
 from ensemblemcmc.gw.binning import NODES_PER_BIN, bin_edges, binned_nodes
 from ensemblemcmc.gw.chart import Chart
+from ensemblemcmc.gw.errors import UnresolvedError
 from ensemblemcmc.gw.guard import Parity, check_pilot
 from ensemblemcmc.gw.injection import Injection
 from ensemblemcmc.gw.likelihood import Nodes, log_likelihoods
@@ -120,7 +121,7 @@ def _guarded(injection: Injection, binning: Binning) -> Setup:
     first = _attempt(injection, binning)
     if setup := first if first.parity.passed else first.refined():
         return setup
-    raise ValueError(
+    raise UnresolvedError(
         f"relative binning failed its parity guard after {binning.max_rb_refinements} refinements "
         f"of epsilon = {binning.epsilon:g}. Raise max_rb_refinements, or narrow the prior"
     )

@@ -13,6 +13,7 @@ import numpy as np
 
 from ensemblemcmc.diagnostics.sums import sum_of_squares
 from ensemblemcmc.gw.chart import CHIRP_MASS, DELTA, SPIN1, SPIN2, Chart, padded
+from ensemblemcmc.gw.errors import UnresolvedError
 from ensemblemcmc.gw.likelihood import Expansion, Nodes, expand
 from ensemblemcmc.gw.parameters import to_sources
 from ensemblemcmc.gw.problem import Problem
@@ -54,7 +55,7 @@ def survey(nodes: Nodes, problem: Problem) -> Chart:
                 break
             grids[turns] = grid
             if len(grids) > _MOST_FRINGES:
-                raise ValueError(
+                raise UnresolvedError(
                     f"the posterior has over {_MOST_FRINGES} fringes, because the phase is fixed "
                     "where the detector is deaf. Raise f_ref or f_min"
                 )

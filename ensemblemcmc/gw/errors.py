@@ -1,0 +1,5 @@
+"""Errors that a sweep tells apart from bad input."""
+
+
+class UnresolvedError(ValueError):
+    """A valid problem has more structure than the bins or the chart are allowed to resolve."""

@@ -1,0 +1,113 @@
+"""From a problem to a posterior that has passed the gate and the parity guard."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ensemblemcmc.executors.base import Executor, SerialExecutor, require_executor
+from ensemblemcmc.executors.cuda import CUDAExecutor
+from ensemblemcmc.gw.guard import Parity, check_draws
+from ensemblemcmc.gw.outputs import Run
+from ensemblemcmc.gw.problem import Problem
+from ensemblemcmc.gw.sampling.base import Sampler
+from ensemblemcmc.gw.sampling.clock import Clock
+from ensemblemcmc.gw.sampling.ensemble import EnsembleSampler
+from ensemblemcmc.gw.sampling.production import Production, objected
+from ensemblemcmc.gw.sampling.settings import Settings
+from ensemblemcmc.gw.setup import Binning, Setup, prepare
+from ensemblemcmc.results.result import Result
+
+# Above this, the posterior fills so much of the prior that none of it is hidden.
+_BROAD_LOG_EVIDENCE = -4.0
+_NEGLIGIBLE_LOG_SHARE = -5.0
+_LEAST_LOCAL_ACCEPTANCE = 0.01
+
+
+def run(
+    problem: Problem | Setup | None = None,
+    settings: Settings | None = None,
+    *,
+    binning: Binning | None = None,
+    setup_cache: str | os.PathLike[str] | None = None,
+    executor: Executor = SerialExecutor(),
+    outdir: str | os.PathLike[str] | None = None,
+    plot: bool = True,
+    progress: bool = False,
+) -> Run:
+    """Sample a problem's posterior. Check the run's `converged` before relying on it.
+
+    Args:
+        problem: or a `Setup` from `prepare`, which already has its `binning`.
+        setup_cache: as `cache` for `prepare`.
+        outdir: where `Run.save` writes. It also holds a checkpoint until the run converges, from
+            which the same problem and settings resume, whatever their limits and targets.
+        plot: whether `outdir` gets a corner plot.
+    """
+    settings = settings or Settings()
+    require_runnable(settings, executor)
+    if isinstance(problem, Setup) and (binning or setup_cache):
+        raise ValueError("a Setup is already binned: pass binning and cache to `prepare` instead")
+    clock = Clock(settings.max_minutes, progress)
+    with clock.stage("setup"):
+        setup = problem if isinstance(problem, Setup) else prepare(problem, binning, setup_cache)
+    if directory := None if outdir is None else Path(outdir):
+        directory.mkdir(parents=True, exist_ok=True)
+    while True:
+        clock.say(repr(setup))
+        result = Production(_sampler(setup, settings, executor, clock), directory).complete()
+        parity = _final_parity(setup, result, clock)
+        if not parity or parity.passed or not result.converged:
+            break
+        with clock.stage("setup"):
+            if not (finer := setup.refined()):
+                break
+        setup = finer
+    result = objected(result, *_objections(setup, result, parity))
+    finished = Run(setup, settings, result, parity, {**clock.stages, "total": clock.elapsed})
+    if directory:
+        finished.save(directory, plot)
+    return finished
+
+
+def require_runnable(settings: Settings, executor: Executor) -> None:
+    if not isinstance(settings, Settings):
+        raise TypeError(f"settings must be a gw.Settings, not {type(settings).__name__}")
+    require_executor(executor)
+    if isinstance(executor, CUDAExecutor) and settings.kernel != "ensemble":
+        raise ValueError(f"only the ensemble kernel runs on CUDA, not {settings.kernel}")
+
+
+def _sampler(setup: Setup, settings: Settings, executor: Executor, clock: Clock) -> Sampler:
+    if settings.kernel == "ensemble":
+        return EnsembleSampler(setup, settings, executor, clock)
+    from ensemblemcmc.gw.sampling.local import LocalSampler  # flows are slow to import
+
+    return LocalSampler(setup, settings, executor, clock)
+
+
+def _final_parity(setup: Setup, result: Result, clock: Clock) -> Parity | None:
+    if not result.samples.size:
+        return None
+    with clock.stage("final_parity"):
+        parity = check_draws(setup.injection, result.samples, result.logdensities.ravel())
+    clock.say(f"at the final draws, {parity}")
+    return parity
+
+
+def _objections(setup: Setup, result: Result, parity: Parity | None) -> Iterator[str]:
+    """Faults that running longer would not mend."""
+    if (local := result.metadata.get("local_acceptance", 1.0)) < _LEAST_LOCAL_ACCEPTANCE:
+        yield (
+            f"The local kernel accepted {local:.2%} of its steps, so the run rests on the "
+            "independent proposals alone. Lower step_size, or leave it to be tuned."
+        )
+    if parity and not parity.passed:
+        yield f"At the final draws {parity}. Raise max_rb_refinements or lower epsilon."
+    # Templates that miss the signal have, averaged over noise, the likelihood of no signal.
+    evidence, elsewhere = setup.pilot.log_evidence, setup.injection.null_log_likelihood
+    if evidence < _BROAD_LOG_EVIDENCE and elsewhere - evidence > _NEGLIGIBLE_LOG_SHARE:
+        yield (
+            f"At SNR {setup.injection.snr:.3g} the signal is too weak for this prior: chance fits "
+            "far from it, which the chains do not visit, may hold part of the posterior. Make the "
+            "source louder or the prior narrower."
+        )

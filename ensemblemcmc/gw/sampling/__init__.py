@@ -1,0 +1,1 @@
+"""How the package's samplers are started, alternated and stopped on a `Setup`."""
