@@ -17,8 +17,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numba.cpython.hashing  # defines symbols that cached code may refer to
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 _IMPORT = re.compile(rb"^from (ensemblemcmc[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -66,6 +68,11 @@ class SourceCache(FunctionCache):
 
     def _header(self, payload: bytes) -> bytes:
         return hashlib.sha256(self._stamp + payload).hexdigest().encode()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, which takes longer than a short run."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def _load_overload(self, signature: Any, context: Any) -> Any:
         try:
