@@ -1,5 +1,6 @@
 import numba
 import pytest
+from numba.core.cpu import CPUContext
 
 from ensemblemcmc.compiling import cache
 from ensemblemcmc.compiling.jit import dispatcher
@@ -23,6 +24,12 @@ def loaded_from_disk(tmp_path, monkeypatch):
 
 def test_each_signature_is_kept(loaded_from_disk):
     assert [loaded_from_disk(value=value) for value in (4, 0.5, 4, 0.5)] == [0, 0, 1, 1]
+
+
+def test_loading_does_not_prepare_the_compiler(loaded_from_disk, monkeypatch):
+    loaded_from_disk()
+    monkeypatch.setattr(CPUContext, "refresh", lambda _: pytest.fail("refreshed"))
+    assert loaded_from_disk()
 
 
 def test_an_edit_to_an_imported_module_outdates_the_entry(loaded_from_disk, monkeypatch):
