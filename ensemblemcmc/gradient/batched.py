@@ -15,7 +15,7 @@ class BatchedValueAndGradient:
     """`function(positions, *args)` returns the log densities and their gradients.
 
     For positions of shape (k, dim) they have shapes (k,) and (k, dim). The arrays are those of the
-    executor: NumPy's, or CuPy's on a GPU.
+    executor: NumPy's, or CuPy's on a GPU, which also gets copies of the NumPy arrays in `args`.
     """
 
     function: Callable[..., Any]
@@ -32,6 +32,15 @@ class BatchCall:
     density: BatchedValueAndGradient | BatchedLogDensity
     args: tuple[Any, ...]
     executor: Executor
+
+    @classmethod
+    def of(cls, density: Any, args: Any, executor: Executor) -> "BatchCall":
+        """With the NumPy arrays among `args` where the executor works."""
+        if not isinstance(args, tuple | list):
+            raise TypeError(f"args must be a tuple, not {type(args).__name__}: write args=(value,)")
+        send = executor.array_module.asarray
+        moved = (send(each) if type(each) is np.ndarray else each for each in args)
+        return cls(density, tuple(moved), executor)
 
     def __call__(self, positions: Any) -> tuple[Any, Any]:
         xp, shape = self.executor.array_module, positions.shape

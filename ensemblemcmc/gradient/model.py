@@ -31,11 +31,13 @@ class Model:
         starts: np.ndarray,
         key: Key,
         executor: Executor,
+        limits: Any = (-np.inf, np.inf),
     ) -> None:
-        self._starts, self._key, self._executor = starts, key, executor
+        """Finite differences stay within the lower and upper `limits`."""
+        self._starts, self._key, self._executor, self._limits = starts, key, executor, limits
         self._batch: BatchCall | None = None
         if isinstance(logdensity, BatchedValueAndGradient | BatchedLogDensity):
-            self._batch = BatchCall(logdensity, args, executor)
+            self._batch = BatchCall.of(logdensity, args, executor)
         if isinstance(logdensity, BatchedValueAndGradient) and self._batch:
             if gradient is not None:
                 raise ValueError("a BatchedValueAndGradient has its gradient: leave `gradient` out")
@@ -72,7 +74,9 @@ class Model:
 
     @cached_property
     def differentiable(self) -> Differentiable:
-        return as_differentiable(self._logdensity, self._args, self._gradient, self._starts)
+        return as_differentiable(
+            self._logdensity, self._args, self._gradient, self._starts, self._limits
+        )
 
     def _new_driver(self, with_gradient: bool, batch: BatchCall | None) -> Driver:
         if not batch:
