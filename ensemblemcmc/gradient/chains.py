@@ -1,5 +1,6 @@
 """A set of chains that any kernel can advance."""
 
+import os
 from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -36,6 +37,7 @@ from ensemblemcmc.targets.bounds import as_bounds, is_bounded, require_inside
 # Chains advance in blocks, between which progress shows and Ctrl-C reaches threads and pools.
 _BLOCK_SECONDS = 0.5
 _BLOCK_NUMBERS = 2**15  # for each chain, so that its block stays in the cache
+_INSTALLED_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 Progress = Callable[[int], Any]
 
@@ -79,7 +81,8 @@ class Chains:
         self.bounds = as_bounds(bounds, self.dim, self.names)
         require_inside(self.bounds, starts, self.names)
         self.key = derive_key(rng)
-        self.model = Model(logdensity, args, gradient, starts, self.key, executor)
+        limits = self.bounds.lower, self.bounds.upper
+        self.model = Model(logdensity, args, gradient, starts, self.key, executor, limits)
         values = self.model.start_values()
         require_finite(starts, values)
 
@@ -178,6 +181,10 @@ class Chains:
         self._interrupted = None
         return Draws.of(out, kernel)
 
+    @property
+    def can_recover(self) -> bool:
+        return self._interrupted is not None
+
     def recover(self) -> Draws:
         """The draws that `sample` had finished when an exception or Ctrl-C ended it."""
         if not self._interrupted:
@@ -223,7 +230,18 @@ class Chains:
             self._now = _Moment(state, now.steps, now.evaluations + self.count, driver)
         return self._now.state
 
+    def require_room(self, draws: int, keep: int = POSITIONS) -> None:
+        """The system would grant the arrays, and kill the process once they were filled."""
+        needed = 8 * draws * self.count * (keep * self.dim + REPORT_LENGTH)
+        if needed > _INSTALLED_MEMORY:
+            raise MemoryError(
+                f"keeping {draws:,} steps of {self.count:,} chains needs {needed / 1e9:,.0f} GB, "
+                f"but this machine has {_INSTALLED_MEMORY / 1e9:,.0f} GB. Ask for fewer, and use "
+                "`thin` to run as long"
+            )
+
     def new_output(self, draws: int, keep: int) -> Output:
+        self.require_room(draws, keep)
         shape = draws, self.count
         return Output(np.empty((*shape, keep, self.dim)), np.empty((*shape, REPORT_LENGTH)))
 

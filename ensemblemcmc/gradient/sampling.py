@@ -42,6 +42,9 @@ def sample(
 ) -> Result:
     """Draw from `logdensity(position, *args)`, with one chain from each row of `initial`.
 
+    Ctrl-C returns the draws made so far, marked as not converged. Any other exception carries them
+    as its `partial_result`.
+
     Args:
         gradient: a function of the same arguments. By default it is worked out from `logdensity`.
         bounds: a (lower, upper) pair for each parameter, with None for no limit.
@@ -63,9 +66,17 @@ def sample(
         rng=rng,
         executor=executor,
     )
+    chains.require_room(draws)
     with _bar(warmup + draws, progress) as update:
-        kernel = warm_up(chains, kernel, warmup, adaptation, update)
-        return to_result(chains, kernel, chains.sample(kernel, draws, thin, update))
+        tuned = warm_up(chains, kernel, warmup, adaptation, update)
+        result = _draw(chains, tuned, draws, thin, update)
+    if tuned.target_acceptance > kernel.target_acceptance:
+        caution = (
+            f"Transitions diverged late in the warm-up, so target_acceptance was raised from "
+            f"{kernel.target_acceptance:g} to {tuned.target_acceptance:g}."
+        )
+        return result.replace(notes=(*result.notes, caution))
+    return result
 
 
 def to_result(chains: Chains, kernel: Kernel, draws: Draws) -> Result:
@@ -86,6 +97,24 @@ def to_result(chains: Chains, kernel: Kernel, draws: Draws) -> Result:
             "preconditioner": type(chains.preconditioner).__name__,
         },
     )
+
+
+def _draw(
+    chains: Chains, kernel: Kernel, draws: int, thin: int, progress: Progress | None
+) -> Result:
+    try:
+        return to_result(chains, kernel, chains.sample(kernel, draws, thin, progress))
+    except (Exception, KeyboardInterrupt) as error:
+        if not chains.can_recover or not len((kept := chains.recover()).positions):
+            raise
+        stop = f"{type(error).__name__} stopped the run at {len(kept.positions):,} of {draws:,}"
+        result = to_result(chains, kernel, kept)
+        result = result.replace(objections=(f"{stop} draws.", *result.objections))
+        if isinstance(error, KeyboardInterrupt):
+            return result
+        error.add_note(f"{stop} draws. They are in the exception's `partial_result`.")
+        vars(error)["partial_result"] = result
+        raise
 
 
 @contextmanager

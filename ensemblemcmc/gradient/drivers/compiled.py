@@ -116,7 +116,8 @@ class _Runners:
 
     def __call__(self, leg: Leg) -> tuple[tuple[Any, ...], np.ndarray, np.ndarray]:
         runner = self.take()
-        result = runner.run(leg)
+        with np.errstate(all="ignore"):  # diverging trajectories overflow in a NumPy density
+            result = runner.run(leg)
         self.give_back(runner)
         return result
 
