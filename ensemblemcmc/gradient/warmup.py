@@ -56,14 +56,16 @@ def warm_up(
             chains.preconditioner = adaptation.estimate(latent, gradients, old)
             if _change(old, chains.preconditioner) > _LARGEST_SMALL_CHANGE:
                 tuner.restart()
-    return kernel if kernel.step_size else replace(kernel, step_size=tuple(tuner.step_sizes))
+    if kernel.step_size:
+        return kernel
+    return replace(kernel, step_size=tuple(tuner.step_sizes), target_acceptance=tuner.target)
 
 
 class _Tuner:
     """Carries the step sizes from one window to the next."""
 
     def __init__(self, chains: Chains, kernel: Kernel) -> None:
-        self._chains, self._target = chains, kernel.target_acceptance
+        self._chains, self.target = chains, kernel.target_acceptance
         self._first = min(kernel.first_step_size(chains.dim), kernel.largest_step_size)
         self.restart()
 
@@ -72,15 +74,16 @@ class _Tuner:
 
     def run(self, kernel: Kernel, window: Window, progress: Progress | None) -> Output:
         gain = _SETTLING_GAIN if self._is_near else _SEARCHING_GAIN
-        tuning = start_tuning(self.step_sizes, self._target, gain, kernel.largest_step_size)
+        tuning = start_tuning(self.step_sizes, self.target, gain, kernel.largest_step_size)
         stepping = Stepping(tuned_step_sizes(tuning), tuning)
         out = self._chains.new_output(window.steps, LATENT if window.learns else NOTHING)
         stepping = self._chains.advance(kernel, out, stepping=stepping, progress=progress)
         self.step_sizes = tuned_step_sizes(stepping.tuning)
         # Only a trajectory's divergence says that the step is too long for some region.
         can_judge = self._is_near and window.steps >= _STEPS_TO_JUDGE and kernel.is_hamiltonian
-        if can_judge and out.reports[..., DIVERGING].any():
-            self._target = max(self._target, min((1 + self._target) / 2, _MOST_CAUTIOUS_TARGET))
+        # Early in a window, the tuning itself still tries steps that are too long everywhere.
+        if can_judge and out.reports[window.steps // 3 :, :, DIVERGING].any():
+            self.target = max(self.target, min((1 + self.target) / 2, _MOST_CAUTIOUS_TARGET))
         self._is_near |= window.steps >= _STEPS_TO_FIND
         return out
 

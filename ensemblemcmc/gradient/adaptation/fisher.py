@@ -92,25 +92,29 @@ class FisherLowRank(FisherDiagonal):
         misfit, size = _squares(offsets + forces).sum(), _squares(offsets).mean()
         if dim == 1 or misfit <= size * (self.cutoff + 1 / self.cutoff - 2):
             return Diagonal(scale, location)
-        if draws >= _AMPLE_DRAWS * dim and dim <= _MOST_DRAWS:
+        is_ample = draws >= _AMPLE_DRAWS * dim and dim <= _MOST_DRAWS
+        if is_ample:
             variances, directions = _principal_axes(offsets, forces)
-            wanted = self._is_off(variances)
-            if wanted.any() and (dim <= _SMALL_DIM or 2 * wanted.sum() > dim):
-                factor = _whitening(offsets, forces, variances, directions)
-                return Dense(scale[:, None] * factor, location)
+            guesses = variances
         else:
             # With few draws, chance makes directions look off. Keep those that others confirm.
             half = draws // 2
             rows = slice(0, half, -(-half // _MOST_DRAWS))
             guesses, directions = _principal_axes(offsets[rows], forces[rows])
-            directions = directions[self._is_off(guesses)]
             with np.errstate(all="ignore"):
                 spreads = (_squares(each[half:] @ directions.T) for each in (offsets, forces))
                 variances = np.sqrt(np.divide(*spreads))
-            wanted = self._is_off(variances)
+        # One wide direction inflates every scale, which would make all the others look narrow.
+        usual = np.median(variances)
+        usual = usual if 0 < usual < np.inf and dim > _SMALL_DIM else 1.0
+        wanted = self._is_off(guesses / usual) & self._is_off(variances / usual)
         if not wanted.any():
-            return Diagonal(scale, location)
-        return LowRank(scale, directions[wanted], np.sqrt(variances[wanted]), location)
+            return Diagonal(scale * usual**0.5, location)
+        if is_ample and (dim <= _SMALL_DIM or 2 * wanted.sum() > dim):
+            factor = _whitening(offsets, forces, variances, directions)
+            return Dense(scale[:, None] * factor, location)
+        factors = np.sqrt(variances[wanted] / usual)
+        return LowRank(scale * usual**0.5, directions[wanted], factors, location)
 
     def _is_off(self, variances: np.ndarray) -> np.ndarray:
         usable = (variances > 0) & (variances < np.inf)
