@@ -47,11 +47,10 @@ def normal_density(slope, x, mean, precision):
 @gradient.ValueAndGradient
 @numba.njit(cache=True)
 def skewed_density(slope, x):
-    """Gamma(3), Beta(2, 5), and the logarithm of a Gamma(2) plus the first."""
-    slope[2] = 2 - math.exp(x[2] - x[0])
-    slope[0], slope[1] = 2 / x[0] - 1 - slope[2], 1 / x[1] - 4 / (1 - x[1])
-    third = 2 * (x[2] - x[0]) - math.exp(x[2] - x[0])
-    return 2 * math.log(x[0]) - x[0] + math.log(x[1]) + 4 * math.log(1 - x[1]) + third
+    """Gamma(3), Beta(2, 5), and the logarithm of a Gamma(2) times the first."""
+    rate = math.exp(x[2]) / x[0]
+    slope[0], slope[1], slope[2] = rate / x[0] - 1, 1 / x[1] - 4 / (1 - x[1]), 2 - rate
+    return math.log(x[1]) + 4 * math.log(1 - x[1]) + 2 * x[2] - rate - x[0]
 
 
 @gradient.ValueAndGradient
@@ -68,9 +67,17 @@ def funnel_density(slope, x):
 @gradient.BatchedValueAndGradient
 def batched_skewed_density(x):
     a, b, c = x[:, 0], x[:, 1], x[:, 2]
-    rate = np.exp(c - a)
-    values = 2 * np.log(a) - a + np.log(b) + 4 * np.log(1 - b) + 2 * (c - a) - rate
-    return values, np.stack([2 / a - 3 + rate, 1 / b - 4 / (1 - b), 2 - rate], axis=1)
+    rate = np.exp(c) / a
+    values = np.log(b) + 4 * np.log(1 - b) + 2 * c - rate - a
+    return values, np.stack([rate / a - 1, 1 / b - 4 / (1 - b), 2 - rate], axis=1)
+
+
+def python_normal(x):
+    return -0.5 * np.sum(x**2)
+
+
+def python_slope(x):
+    return -x
 
 
 def normal(sd, correlation=0.0, mean=0.0):
@@ -84,8 +91,15 @@ def normal(sd, correlation=0.0, mean=0.0):
 SKEWED = Case(
     skewed_density,
     (),
-    np.array([3, 2 / 7, 3 + 1 - np.euler_gamma]),
-    np.sqrt([3, 10 / 392, 3 + np.pi**2 / 6 - 1]),
+    np.array([3, 2 / 7, 2.5 - 2 * np.euler_gamma]),
+    np.sqrt([3, 10 / 392, np.pi**2 / 3 - 2.25]),
     [(0, None), (0, 1), None],
 )
 BATCHED_SKEWED = SKEWED._replace(logdensity=batched_skewed_density)
+
+
+def assert_same_draws(first, second):
+    """Two `Draws` or two results are equal bit for bit."""
+    np.testing.assert_array_equal(first.positions, second.positions, strict=True)
+    np.testing.assert_array_equal(first.logdensities, second.logdensities, strict=True)
+    np.testing.assert_equal(first.statistics, second.statistics)

@@ -23,7 +23,7 @@ def test_a_normal_is_its_own_approximation(sd):
 @pytest.mark.parametrize(("jacobian", "mode"), [(True, [3, 2 / 7]), (False, [2, 1 / 5])])
 def test_bounded_modes(jacobian, mode):
     fit = gradient.laplace(SKEWED.logdensity, [1, 0.9, 0], bounds=SKEWED.bounds, jacobian=jacobian)
-    np.testing.assert_allclose(fit.position, [*mode, mode[0] + np.log(2)], rtol=1e-5)
+    np.testing.assert_allclose(fit.position, [*mode, np.log(2 * mode[0])], rtol=1e-5)
     assert fit.logdensity == pytest.approx(SKEWED.logdensity(fit.position))
     assert fit.covariance[0, 0] == pytest.approx(1 / mode[0], rel=1e-3)
 
