@@ -13,6 +13,7 @@ from ensemblemcmc.gradient.workspace import (
     ENERGY,
     EVALUATIONS,
     LOGDENSITY,
+    STEP_SIZE,
     TREE_DEPTH,
 )
 
@@ -21,10 +22,11 @@ _STATISTICS = {
     "acceptance_rate": (ACCEPTANCE, np.float64),
     "diverging": (DIVERGING, np.bool_),
     "n_steps": (EVALUATIONS, np.int64),
+    "step_size": (STEP_SIZE, np.float64),
     "energy": (ENERGY, np.float64),
     "tree_depth": (TREE_DEPTH, np.int64),
 }
-_OF_EVERY_KERNEL = "acceptance_rate", "diverging", "n_steps"
+_OF_EVERY_KERNEL = "acceptance_rate", "diverging", "n_steps", "step_size"
 
 
 class Draws(NamedTuple):
@@ -44,7 +46,6 @@ class Draws(NamedTuple):
         reports = output.reports
         statistics: dict[str, np.ndarray]
         statistics = {name: reports[..., i].astype(kind) for name, (i, kind) in columns.items()}
-        statistics["step_size"] = np.tile(kernel.step_sizes(reports.shape[1]), (len(reports), 1))
         return cls(output.vectors[:, :, 0], reports[..., LOGDENSITY].copy(), statistics)
 
     @classmethod

@@ -13,7 +13,7 @@ from ensemblemcmc.gradient.chains import Chains, Progress
 from ensemblemcmc.gradient.drivers.base import LATENT, NOTHING, Output, Stepping
 from ensemblemcmc.gradient.kernels.base import Kernel, require_kernel
 from ensemblemcmc.gradient.transformations.linear import Linear
-from ensemblemcmc.gradient.workspace import DIVERGING
+from ensemblemcmc.gradient.workspace import DIVERGING, STEP_SIZE
 
 # Stan's gain finds a step size that is off by orders of magnitude. Once it is near, a lower one
 # wastes fewer steps, and ends closer to the target acceptance.
@@ -21,6 +21,7 @@ _SEARCHING_GAIN, _SETTLING_GAIN = 20.0, 4.0
 _STEPS_TO_FIND = 16
 _LARGEST_SMALL_CHANGE = 2.0
 _STEPS_TO_JUDGE = 100
+_LONGEST_USUAL_STEP = 1.2  # times the tuned one; the tuning also tries some that fail everywhere
 _MOST_CAUTIOUS_TARGET = 0.95
 
 
@@ -81,8 +82,8 @@ class _Tuner:
         self.step_sizes = tuned_step_sizes(stepping.tuning)
         # Only a trajectory's divergence says that the step is too long for some region.
         can_judge = self._is_near and window.steps >= _STEPS_TO_JUDGE and kernel.is_hamiltonian
-        # Early in a window, the tuning itself still tries steps that are too long everywhere.
-        if can_judge and out.reports[window.steps // 3 :, :, DIVERGING].any():
+        is_usual = out.reports[..., STEP_SIZE] < _LONGEST_USUAL_STEP * self.step_sizes
+        if can_judge and out.reports[..., DIVERGING][is_usual].any():
             self.target = max(self.target, min((1 + self.target) / 2, _MOST_CAUTIOUS_TARGET))
         self._is_near |= window.steps >= _STEPS_TO_FIND
         return out

@@ -22,7 +22,8 @@ VALUE, POSITION, PULL_BACK = range(3)
 NORMALS, UNIFORMS, PYTHON = range(3)
 UNIFORMS_PER_BLOCK = 4
 #: The entries of a report. Kernels write the first four, and the driver the rest.
-ACCEPTANCE, DIVERGING, ENERGY, TREE_DEPTH, EVALUATIONS, LOGDENSITY = range(REPORT_LENGTH := 6)
+REPORT_LENGTH = 7
+ACCEPTANCE, DIVERGING, ENERGY, TREE_DEPTH, EVALUATIONS, LOGDENSITY, STEP_SIZE = range(REPORT_LENGTH)
 # A point this far below the chain's log density still holds posterior mass.
 _PLAUSIBLE_DROP = 10.0
 

@@ -98,7 +98,7 @@ def test_mass_on_the_bounds_is_found_and_the_density_is_never_asked_beyond_them(
 def test_finite_differences_stay_within_the_bounds():
     def density(x):
         if x[0] <= 0:
-            raise LookupError("outside the table")
+            raise ValueError("outside the table")
         return -x[0]
 
     options = {"gradient": "differences", "bounds": (0, None), "warmup": 50, "draws": 50}

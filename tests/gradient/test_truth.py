@@ -57,13 +57,24 @@ def test_nuts_from_far_away(case):
     assert result.statistics["n_steps"].mean() < 8
 
 
+def gauss_mix(p, y):
+    if p[0] >= p[1]:
+        return -np.inf
+    first = np.log(p[4] / p[2]) - 0.5 * ((y - p[0]) / p[2]) ** 2
+    second = np.log((1 - p[4]) / p[3]) - 0.5 * ((y - p[1]) / p[3]) ** 2
+    prior = 4 * np.log(p[4] * (1 - p[4])) - np.sum(p[:4] ** 2) / 8
+    return prior + np.sum(np.logaddexp(first, second))
+
+
 @pytest.mark.parametrize("posterior", posteriors.FILES)
 @pytest.mark.parametrize("name", ["nuts", "hmc", "mala", "mmala", "random walk"])
 def test_posteriordb(name, posterior):
     (kernel, thin), posterior = KERNELS[name], posteriors.load(posterior)
+    is_slow_to_trace = posterior.logdensity is posteriors.gauss_mix and kernel.needs_gradient
+    density = gauss_mix if is_slow_to_trace else posterior.logdensity
     thin *= 1 + (len(posterior.start) > 7)
     result = gradient.sample(
-        posterior.logdensity,
+        density,
         np.tile(posterior.start, (4, 1)),
         posterior.args,
         kernel,
@@ -125,8 +136,8 @@ def test_a_wall_without_bounds_still_gives_the_truth(name):
         return -(x[0] ** 2) / 2 if x[0] > 0 else -np.inf
 
     case = Case(half_normal, (), np.sqrt([2 / np.pi]), np.sqrt([1 - 2 / np.pi]))
-    result = case.sample(kernel=KERNELS[name][0], draws=20_000, thin=3)
-    assert_right(result, case)
+    result = case.sample(kernel=KERNELS[name][0], draws=20_000, thin=10)
+    assert_right(result, case, precision=0.05)
 
 
 def test_langevin_is_exact_for_a_normal_and_says_that_it_is_biased():

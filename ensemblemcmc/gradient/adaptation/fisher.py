@@ -52,8 +52,10 @@ class FisherDiagonal(Adaptation):
             # Each chain gets an equal say, however far out it still is.
             weights = (_squares(offsets, "j") + _squares(forces, "j"))[:, None] ** -0.5
             weights[~np.isfinite(weights)] = 0
-            offsets = previous.stretch((offsets * weights).reshape(-1, previous.dim))
-            forces = previous.push_forward((forces * weights).reshape(-1, previous.dim))
+            offsets *= weights  # in place here and below, as fresh memory costs more than the sums
+            forces *= weights
+            offsets = previous.stretch(offsets.reshape(-1, previous.dim))
+            forces = previous.push_forward(forces.reshape(-1, previous.dim))
             scale = np.sqrt(np.sqrt(_squares(offsets)) / np.sqrt(_squares(forces)))
         if not (known := (scale > 0) & (scale < np.inf)).all():
             # No chain moved, or the log density is flat or linear along a parameter.
@@ -62,7 +64,9 @@ class FisherDiagonal(Adaptation):
             if not 0 < scale.min() <= scale.max() < np.inf:
                 return previous
             forces[:, ~known] = -offsets[:, ~known] / scale[~known] ** 2
-        return self._refine(offsets / scale, forces * scale, scale, location)
+        offsets /= scale
+        forces *= scale
+        return self._refine(offsets, forces, scale, location)
 
     def _refine(
         self, offsets: np.ndarray, forces: np.ndarray, scale: np.ndarray, location: np.ndarray
@@ -89,7 +93,8 @@ class FisherLowRank(FisherDiagonal):
     ) -> Linear:
         draws, dim = offsets.shape
         # A direction of variance v adds v + 1 / v - 2 to this, so most targets need no matrices.
-        misfit, size = _squares(offsets + forces).sum(), _squares(offsets).mean()
+        size = np.vdot(offsets, offsets) / dim
+        misfit = dim * size + 2 * np.vdot(offsets, forces) + np.vdot(forces, forces)
         if dim == 1 or misfit <= size * (self.cutoff + 1 / self.cutoff - 2):
             return Diagonal(scale, location)
         is_ample = draws >= _AMPLE_DRAWS * dim and dim <= _MOST_DRAWS

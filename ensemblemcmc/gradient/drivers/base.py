@@ -8,7 +8,15 @@ import numpy as np
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.gradient.kernels.base import Kernel
 from ensemblemcmc.gradient.transformations.base import Transformation
-from ensemblemcmc.gradient.workspace import ACCEPTANCE, DIVERGING, ENERGY, EVALUATIONS, TREE_DEPTH
+from ensemblemcmc.gradient.workspace import (
+    ACCEPTANCE,
+    DIVERGING,
+    ENERGY,
+    EVALUATIONS,
+    STEP_SIZE,
+    TREE_DEPTH,
+    Workspace,
+)
 
 #: What to keep of each draw. The number is that of the vectors: `LATENT` includes the gradient.
 NOTHING, POSITIONS, LATENT = range(3)
@@ -62,12 +70,14 @@ class Driver(ABC):
 
 
 @jitable
-def add_report(total: Any, report: Any, evaluations: Any, thin: int) -> None:
+def add_report(total: Any, work: Workspace, evaluations: Any, thin: int) -> None:
     """Count one transition into the report of the draw that it leads to."""
+    report = work.report
     total[ACCEPTANCE] += report[ACCEPTANCE] / thin
     total[DIVERGING] += report[DIVERGING]
     total[EVALUATIONS] += evaluations
     total[ENERGY], total[TREE_DEPTH] = report[ENERGY], report[TREE_DEPTH]
+    total[STEP_SIZE] = work.step_size[0]
 
 
 def broken_gradient(position: np.ndarray) -> ValueError:

@@ -137,7 +137,7 @@ class _Run:
         work, self._evaluations = self._work, 0
         transition(self._evaluate, self._draw, work, *settings)
         self._step += 1
-        add_report(report, work.report, self._evaluations, self._order.thin)
+        add_report(report, work, self._evaluations, self._order.thin)
         if len(self._tuning):
             work.step_size[0] = next_step_size(self._tuning, work.report[ACCEPTANCE])
 

@@ -49,7 +49,7 @@ def run_chain(
             meters.evaluations[0] = 0
             call(handles.kernel, handles.density, handles.random)
             address[STEP] += 1
-            add_report(reports[draw], work.report, meters.evaluations[0], thin)
+            add_report(reports[draw], work, meters.evaluations[0], thin)
             if len(tuning):
                 work.step_size[0] = next_step_size(tuning, work.report[ACCEPTANCE])
             elif not np.isnan(meters.broken[0]):

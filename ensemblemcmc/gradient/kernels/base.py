@@ -24,7 +24,7 @@ class Kernel(ABC):
     target_acceptance: float = 0.8
 
     needs_gradient: ClassVar[bool] = True
-    #: What it reports besides "acceptance_rate", "diverging" and "n_steps".
+    #: What it reports besides "acceptance_rate", "diverging", "n_steps" and "step_size".
     statistics: ClassVar[tuple[str, ...]] = ()
     #: What the user should know about the draws, in whole sentences.
     notes: ClassVar[tuple[str, ...]] = ()
