@@ -99,9 +99,11 @@ class _Density:
         return self._evaluate(item)
 
     def _evaluate(self, position: np.ndarray) -> Any:
-        if not hasattr(self._thread, "route"):
-            self._thread.route = self._new_route(position)
-        batch, evaluate = self._thread.route
+        # A worker keeps the target between runs, which may differ in dimension or precision.
+        routes, kind = vars(self._thread), position.dtype.char + str(len(position))
+        if kind not in routes:
+            routes[kind] = self._new_route(position)
+        batch, evaluate = routes[kind]
         batch.positions[0] = position
         evaluate(0, 1)
         return batch.values.item(0)

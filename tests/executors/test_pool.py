@@ -69,6 +69,15 @@ def test_every_pool_gives_the_serial_bits_and_follows_edits(kind):
             executor.map(lambda n: 1 / n, range(3))
 
 
+def test_one_target_serves_runs_of_other_sizes_and_precisions(executor):
+    def target(x):
+        return -float(x @ x) / 3
+
+    for initial in cloud(dtype=np.float32), cloud(), cloud()[:, :1]:
+        pooled = start(target, initial, executor=executor).sample(5)
+        assert_same(pooled, start(target, initial).sample(5))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.longdouble])
 def test_precision_survives_the_journey(executor, dtype):
     def run(executor):
