@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from ensemblemcmc.emcee import blobs
 from ensemblemcmc.emcee.names import ParameterNames, ndarray_to_list_of_dicts
+from ensemblemcmc.reporting import add_note
 from ensemblemcmc.targets.base import as_real
 
 _FLOATS = frozenset([float, np.float64])
@@ -25,7 +26,7 @@ class _FunctionWrapper:
         try:
             return self.f(x, *self.args, **self.kwargs)
         except Exception as error:
-            error.add_note(f"Raised by the log density at position {x!r}.")
+            add_note(error, f"Raised by the log density at position {x!r}.")
             raise
 
 

@@ -6,12 +6,12 @@ travels inside it. Any other generator state is a seed.
 
 import functools
 import hashlib
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ensemblemcmc.ensemble.schedule import PYTHON_MOVE, Address
+from ensemblemcmc.reporting import warn
 from ensemblemcmc.rng.generators import StreamGenerator
 from ensemblemcmc.rng.keys import PHILOX, Key, bit_generator, derive_key
 from ensemblemcmc.rng.streams import Stream
@@ -109,7 +109,7 @@ class Randomness:
                 self.current = as_twister_state(seed), None
         except (TypeError, ValueError, KeyError) as error:
             message = f"random_state is not a seed or a generator's state, and is ignored: {error}"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            warn(message)
         else:
             self._twister = None
 

@@ -3,7 +3,6 @@
 import math
 import sys
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +17,7 @@ from ensemblemcmc.emcee.randomness import Place
 from ensemblemcmc.emcee.state import State
 from ensemblemcmc.emcee.steppers import EngineStepper, Outcome
 from ensemblemcmc.emcee.wiring import Stepper
+from ensemblemcmc.reporting import warn
 from ensemblemcmc.storage import Rows
 from ensemblemcmc.targets.base import ENDLESS
 
@@ -206,7 +206,7 @@ class Run:
             return
         if np.abs(self._state.coords).max() > _RUNAWAY:
             message = "the walkers are running off to infinity: the posterior needs a proper prior"
-            warnings.warn(message, StuckWalkerWarning, stacklevel=5)
+            warn(message, StuckWalkerWarning)
             return
         sampler._unreviewed += self._rows
         is_due = sampler._unreviewed >= _FEWEST_REVIEWED_STEPS
@@ -222,4 +222,4 @@ class Run:
             except AttributeError:  # a subclass that keeps its steps elsewhere
                 return
             if stuck := stuck_walkers(chain, log_prob):
-                warnings.warn(stuck.describe(), StuckWalkerWarning, stacklevel=5)
+                warn(stuck.describe(), StuckWalkerWarning)

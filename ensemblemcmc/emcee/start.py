@@ -1,6 +1,5 @@
 """Checks of where a run starts."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ from ensemblemcmc.emcee.state import State
 from ensemblemcmc.emcee.target import NAN_HINT
 from ensemblemcmc.ensemble.errors import invalid_density
 from ensemblemcmc.ensemble.validation import as_positions
+from ensemblemcmc.reporting import warn
 
 _LARGEST_CONDITION = 1e8
 
@@ -73,9 +73,8 @@ def _report_outside(state: State) -> None:
         row = int(np.argmin(state.log_prob < np.inf))
         raise invalid_density(state.log_prob[row], row, state.coords[row], None, NAN_HINT)
     outside = np.flatnonzero(state.log_prob == -np.inf).tolist()
-    warnings.warn(
+    warn(
         f"{name_members(outside)} started where the log probability is -inf, and will stay there "
         "until a proposal lands inside the support. Start every walker inside it",
         StuckWalkerWarning,
-        stacklevel=5,
     )

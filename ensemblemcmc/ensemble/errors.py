@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ensemblemcmc.reporting import add_note
+
 
 class FailedStateError(RuntimeError):
     """The state stopped inside a sweep, and needs `recover()` before further use."""
@@ -19,7 +21,7 @@ def _where(walker_id: int, position: np.ndarray, sweep: int | None) -> str:
 def note_position(
     error: BaseException, walker_id: int, position: np.ndarray, sweep: int | None
 ) -> None:
-    _add_note(error, f"Raised by the log density {_where(walker_id, position, sweep)}.")
+    add_note(error, f"Raised by the log density {_where(walker_id, position, sweep)}.")
 
 
 def note_positions(
@@ -30,12 +32,7 @@ def note_positions(
         note_position(error, walker_ids[0], positions[0], sweep)
     else:
         where = f"for walkers {_shown(walker_ids)} in sweep {sweep}, at positions"
-        _add_note(error, f"Raised by the batch function {where}\n{_shown(positions)}")
-
-
-def _add_note(error: BaseException, note: str) -> None:
-    """Unlike `add_note`, this works on an exception that is a frozen dataclass."""
-    vars(error).setdefault("__notes__", []).append(note)
+        add_note(error, f"Raised by the batch function {where}\n{_shown(positions)}")
 
 
 def invalid_density(

@@ -1,11 +1,10 @@
 """Warnings about a run that goes on but gets nowhere."""
 
-import warnings
-
 import numpy as np
 
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
 from ensemblemcmc.ensemble.workspace import Tally
+from ensemblemcmc.reporting import warn
 
 _FIRST_LOOK_SWEEPS = 32
 _LEAST_ATTEMPTS = 500
@@ -54,4 +53,4 @@ class Watch:
     def _warn(self, subject: object, message: str) -> None:
         if subject not in self._reported:
             self._reported.add(subject)
-            warnings.warn(message, StalledWarning, stacklevel=6)
+            warn(message, StalledWarning)

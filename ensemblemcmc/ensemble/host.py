@@ -1,6 +1,5 @@
 """The driver for walkers in host memory: it wires moves and target into the compiled loop."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,15 @@ from ensemblemcmc.compiling.copying import RowWriter
 from ensemblemcmc.ensemble.errors import invalid_density, note_positions
 from ensemblemcmc.ensemble.loop import MOVE, Program, run_sweeps
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
-from ensemblemcmc.ensemble.records import History, require_memory
+from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.ensemble.schedule import Address
 from ensemblemcmc.ensemble.stages import InvalidDensityError
 from ensemblemcmc.ensemble.update import Transition, Walkers
 from ensemblemcmc.ensemble.workspace import Tally, new_workspace
 from ensemblemcmc.executors.base import Executor
+from ensemblemcmc.memory import require_memory
 from ensemblemcmc.rng.keys import Key
 from ensemblemcmc.targets.base import Target
-
-_INSTALLED_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 class HostDriver:
@@ -60,7 +58,7 @@ class HostDriver:
 
     def new_history(self, draws: int) -> History:
         rows = *self.walkers, self.transition.accepted, self._move_index
-        require_memory(draws, sum([row.nbytes for row in rows]), _INSTALLED_MEMORY)
+        require_memory(draws, sum([row.nbytes for row in rows]))
         return History(*[np.empty((draws, *row.shape), row.dtype) for row in rows])
 
     def overwrite(self, walkers: Walkers, transition: Transition, acceptances: np.ndarray) -> None:

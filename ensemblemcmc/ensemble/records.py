@@ -1,6 +1,5 @@
 """What a state hands out."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -48,14 +47,3 @@ class History(NamedTuple):
     logdensities: np.ndarray
     accepted: np.ndarray | None = None
     move_indices: np.ndarray | None = None
-
-
-def require_memory(draws: int, bytes_per_draw: int, installed: int) -> None:
-    """Refuse at once a history that the system would grant on credit and later kill us for."""
-    if draws * bytes_per_draw > installed:
-        thin = math.ceil(2 * draws * bytes_per_draw / installed)
-        raise MemoryError(
-            f"{draws:,} draws need {draws * bytes_per_draw / 2**30:,.1f} GiB, and this machine has "
-            f"{installed / 2**30:,.1f} GiB. Keep fewer: {draws // thin:,} draws thinned by "
-            f"{thin:,} cover the same sweeps"
-        )

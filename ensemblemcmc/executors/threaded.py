@@ -1,5 +1,6 @@
 """Threads, used only while they are measurably faster."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -40,6 +41,10 @@ class ThreadedExecutor(Executor):
 
     @property
     def _size(self) -> int:
+        # On this layer Numba aborts the process if two threads call `parallel=True` functions.
+        with contextlib.suppress(ValueError):  # no such function has been loaded
+            if numba.threading_layer() == "workqueue":
+                return 1
         return int(self.threads or numba.config.NUMBA_NUM_THREADS)
 
     def evaluator(self, target: Target, batch: Batch) -> Evaluator:

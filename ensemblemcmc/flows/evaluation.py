@@ -4,6 +4,7 @@ import numpy as np
 
 from ensemblemcmc.compiling.callbacks import Callback
 from ensemblemcmc.executors.base import Executor
+from ensemblemcmc.reporting import add_note
 from ensemblemcmc.targets.base import Batch, Evaluator, Target
 
 _ROWS = 512
@@ -36,6 +37,6 @@ class RowEvaluator:
                 self._evaluator.run(work, -((done - len(positions)) // _ROWS))
         except Exception as error:
             if (row := self._evaluator.take_failed_row()) is not None:
-                error.add_note(f"Raised by the log density at position {positions[done + row]}.")
+                add_note(error, f"Raised by the log density at position {positions[done + row]}.")
             raise
         return values

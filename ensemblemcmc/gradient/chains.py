@@ -1,6 +1,5 @@
 """A set of chains that any kernel can advance."""
 
-import os
 from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -29,6 +28,7 @@ from ensemblemcmc.gradient.transformations.base import Transformation, require_t
 from ensemblemcmc.gradient.transformations.bounded import Bounded
 from ensemblemcmc.gradient.transformations.linear import Diagonal, Linear
 from ensemblemcmc.gradient.workspace import ACCEPTANCE, EVALUATIONS, PYTHON, REPORT_LENGTH
+from ensemblemcmc.memory import require_memory
 from ensemblemcmc.rng.generators import StreamGenerator
 from ensemblemcmc.rng.keys import Seed, derive_key
 from ensemblemcmc.rng.streams import Stream
@@ -37,7 +37,6 @@ from ensemblemcmc.targets.bounds import as_bounds, is_bounded, require_inside
 # Chains advance in blocks, between which progress shows and Ctrl-C reaches threads and pools.
 _BLOCK_SECONDS = 0.5
 _BLOCK_NUMBERS = 2**15  # for each chain, so that its block stays in the cache
-_INSTALLED_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 Progress = Callable[[int], Any]
 
@@ -231,14 +230,7 @@ class Chains:
         return self._now.state
 
     def require_room(self, draws: int, keep: int = POSITIONS) -> None:
-        """The system would grant the arrays, and kill the process once they were filled."""
-        needed = 8 * draws * self.count * (keep * self.dim + REPORT_LENGTH)
-        if needed > _INSTALLED_MEMORY:
-            raise MemoryError(
-                f"keeping {draws:,} steps of {self.count:,} chains needs {needed / 1e9:,.0f} GB, "
-                f"but this machine has {_INSTALLED_MEMORY / 1e9:,.0f} GB. Ask for fewer, and use "
-                "`thin` to run as long"
-            )
+        require_memory(draws, 8 * self.count * (keep * self.dim + REPORT_LENGTH))
 
     def new_output(self, draws: int, keep: int) -> Output:
         self.require_room(draws, keep)

@@ -11,10 +11,10 @@ Three locks are involved:
 """
 
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
+from ensemblemcmc.reporting import warn
 from ensemblemcmc.storage import journal
 from ensemblemcmc.storage.disk import Handle, has_content, open_directory_of
 from ensemblemcmc.storage.errors import FileInUseError, StorageError
@@ -153,11 +153,9 @@ class Writer:
                 obstacle = "a reader still has it open"
             except OSError as error:
                 obstacle = str(error)
-        warnings.warn(
+        warn(
             f"The latest data of {self._path} is safe in {self._journal.path}, but could not be "
-            f"merged into the file: {obstacle}. Keep the two together; the next write merges them.",
-            RuntimeWarning,
-            stacklevel=2,
+            f"merged into the file: {obstacle}. Keep the two together; the next write merges them."
         )
 
     def _check_claim(self) -> None:

@@ -1,7 +1,6 @@
 """A Python target that is compiled once a run is long enough to repay it."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 from ensemblemcmc.compiling.callbacks import bind, bind_python, call
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.compiling.system import heed_signals, new_alarm
+from ensemblemcmc.reporting import warn
 from ensemblemcmc.targets.autocompile import MINIMUM_EVALUATIONS, Refusal
 from ensemblemcmc.targets.base import Batch, Evaluator
 from ensemblemcmc.targets.python import PythonTarget
@@ -162,12 +162,10 @@ class AutomaticTarget(PythonTarget):
     def _audit(self, position: np.ndarray, value: float) -> int:
         """Check a value during a run, and return the number of evaluations until the next check."""
         if self._trusted[0] and not self._agrees(position, value):
-            warnings.warn(
+            warn(
                 f"The log density runs in Python from now on: {self._reason}. Earlier draws used "
                 "the compiled values. Unless that difference is negligible, repeat the run with "
-                "compile=False.",
-                RuntimeWarning,
-                stacklevel=2,
+                "compile=False."
             )
         self._gap = min(self._gap * _GAP_GROWTH, _LONGEST_GAP)
         return int(self._gap)

@@ -1,4 +1,7 @@
 import multiprocessing
+import os
+import subprocess
+import sys
 import threading
 import time
 
@@ -102,3 +105,24 @@ def test_map_keeps_order_and_exceptions(executor):
     assert executor.map(abs, range(0, -9, -1)) == list(range(9))
     with pytest.raises(ZeroDivisionError):
         executor.map(lambda x: 1 / x, [1, 0, 2])
+
+
+PARALLEL_TARGET = """
+import numba, numpy as np, ensemblemcmc as em
+
+@numba.njit(parallel=True)
+def target(x):
+    total = 0.0
+    for i in numba.prange(20_000):
+        total += np.sin(i + x[0])
+    return (total > 1e9) - x[0] ** 2
+
+initial = np.linspace(-1, 1, 8)[:, None]
+print(em.initialize(1, target, initial, executor=em.ThreadedExecutor(2)).step(30).sweep_count)
+"""
+
+
+def test_a_parallel_target_is_safe_on_the_layer_that_forbids_threads():
+    environment = os.environ | {"NUMBA_THREADING_LAYER": "workqueue"}
+    command = [sys.executable, "-c", PARALLEL_TARGET]
+    assert subprocess.check_output(command, env=environment, text=True) == "30\n"

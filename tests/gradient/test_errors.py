@@ -51,7 +51,7 @@ REFUSALS = [
     ({"args": np.ones(3)}, "args must be a tuple"),
     ({"draws": -1}, "draws must be at least 0"),
     ({"thin": 0}, "thin must be at least 1"),
-    ({"draws": 10**13, "warmup": 10**9}, "GB"),
+    ({"draws": 10**13, "warmup": 10**9}, "thinned by"),
     (batched(lambda x, _: (squares(x), -x)) | {"args": np.ones(1)}, "args must be a tuple"),
     (batched(squares), "returned shapes"),
     (batched(lambda x: (squares(x), x)) | {"kernel": MALA}, "gradient function is wrong"),

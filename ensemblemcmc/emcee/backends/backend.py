@@ -1,6 +1,5 @@
 """A chain in memory, and the interface of all backends."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -13,12 +12,11 @@ from ensemblemcmc.emcee import autocorr
 from ensemblemcmc.emcee.blobs import require_same_shape, unify
 from ensemblemcmc.emcee.hooks import hook, is_stock
 from ensemblemcmc.emcee.state import State
-from ensemblemcmc.ensemble.records import require_memory
+from ensemblemcmc.memory import require_memory, usable_memory
 from ensemblemcmc.storage import Rows
 
 __all__ = ["Backend"]
 
-_INSTALLED_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 _SCRATCH_BYTES = 4 << 20
 
 
@@ -167,13 +165,11 @@ class Backend:
         arrays = {name: getattr(self, name) for name in self._array_names()}
         step_bytes = sum(np.empty(a.shape[1:], a.dtype).nbytes for a in arrays.values())
         if is_certain:
-            require_memory(self.iteration + steps, step_bytes, _INSTALLED_MEMORY)
+            require_memory(self.iteration + steps, step_bytes)
         for name, array in arrays.items():
             # The system gives memory only to the rows that are written; but objects start as None.
             if not array.dtype.hasobject:
-                self._extend(
-                    name, self.iteration + min(steps, _INSTALLED_MEMORY // 2 // step_bytes)
-                )
+                self._extend(name, self.iteration + min(steps, usable_memory() // 2 // step_bytes))
 
     def _room(self, steps: int, like: State) -> Rows:
         """Arrays for the engine to fill with up to `steps` steps, and then to `_append`."""

@@ -12,11 +12,12 @@ from ensemblemcmc.ensemble.device.stages import ANY_TURN, Proposer, new_density
 from ensemblemcmc.ensemble.device.workspace import FAULT, MOVE_RAISED, NO_FAULT, SWEEPS, Turn
 from ensemblemcmc.ensemble.errors import invalid_density
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
-from ensemblemcmc.ensemble.records import History, require_memory
+from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.ensemble.schedule import Address, Schedule
 from ensemblemcmc.ensemble.update import Transition, Walkers
 from ensemblemcmc.ensemble.workspace import Tally, new_transition
 from ensemblemcmc.executors.devices import Device
+from ensemblemcmc.memory import require_memory
 from ensemblemcmc.targets.base import Target
 
 _PAUSE_INTERVAL = 0.1  # seconds
