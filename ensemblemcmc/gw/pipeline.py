@@ -17,9 +17,6 @@ from ensemblemcmc.gw.sampling.settings import Settings
 from ensemblemcmc.gw.setup import Binning, Setup, prepare
 from ensemblemcmc.results.result import Result
 
-# Above this, the posterior fills so much of the prior that none of it is hidden.
-_BROAD_LOG_EVIDENCE = -4.0
-_NEGLIGIBLE_LOG_SHARE = -5.0
 _LEAST_LOCAL_ACCEPTANCE = 0.01
 
 
@@ -62,7 +59,7 @@ def run(
             if not (finer := setup.refined()):
                 break
         setup = finer
-    result = objected(result, *_objections(setup, result, parity))
+    result = objected(result, *_objections(result, parity))
     finished = Run(setup, settings, result, parity, {**clock.stages, "total": clock.elapsed})
     if directory:
         finished.save(directory, plot)
@@ -94,7 +91,7 @@ def _final_parity(setup: Setup, result: Result, clock: Clock) -> Parity | None:
     return parity
 
 
-def _objections(setup: Setup, result: Result, parity: Parity | None) -> Iterator[str]:
+def _objections(result: Result, parity: Parity | None) -> Iterator[str]:
     """Faults that running longer would not mend."""
     if (local := result.metadata.get("local_acceptance", 1.0)) < _LEAST_LOCAL_ACCEPTANCE:
         yield (
@@ -103,11 +100,3 @@ def _objections(setup: Setup, result: Result, parity: Parity | None) -> Iterator
         )
     if parity and not parity.passed:
         yield f"At the final draws {parity}. Raise max_rb_refinements or lower epsilon."
-    # Templates that miss the signal have, averaged over noise, the likelihood of no signal.
-    evidence, elsewhere = setup.pilot.log_evidence, setup.injection.null_log_likelihood
-    if evidence < _BROAD_LOG_EVIDENCE and elsewhere - evidence > _NEGLIGIBLE_LOG_SHARE:
-        yield (
-            f"At SNR {setup.injection.snr:.3g} the signal is too weak for this prior: chance fits "
-            "far from it, which the chains do not visit, may hold part of the posterior. Make the "
-            "source louder or the prior narrower."
-        )

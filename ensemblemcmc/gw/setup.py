@@ -23,10 +23,13 @@ from ensemblemcmc.gw.phenomd.binary import Frequency
 from ensemblemcmc.gw.pilot import Pilot
 from ensemblemcmc.gw.posterior import Posterior
 from ensemblemcmc.gw.problem import Problem
-from ensemblemcmc.gw.survey import survey
+from ensemblemcmc.gw.survey import plain_chart, survey
 from ensemblemcmc.storage.records import RecordFile
 
 _REFINEMENT = 4
+_NEGLIGIBLE_LOG_SHARE = -5.0
+# Above this, the posterior fills so much of the prior that chains need no guide to it.
+_BROAD_LOG_EVIDENCE = -4.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,6 +134,16 @@ def _attempt(injection: Injection, binning: Binning) -> Setup:
     nodes = binned_nodes(injection, bin_edges(injection, binning.epsilon, binning.chi))
     posterior = Posterior(nodes, survey(nodes, injection.problem))
     pilot = Pilot.of(posterior)
+    # Templates that miss the signal have, averaged over noise, the likelihood of no signal.
+    if injection.null_log_likelihood - pilot.log_evidence > _NEGLIGIBLE_LOG_SHARE:
+        if pilot.log_evidence < _BROAD_LOG_EVIDENCE:
+            raise UnresolvedError(
+                f"at SNR {injection.snr:.3g} the signal is too weak for this prior: chance fits "
+                "far from it, which the chains would not visit, may hold part of the posterior. "
+                "Make the source louder or the prior narrower"
+            )
+        posterior = Posterior(nodes, plain_chart(posterior.chart.prior))
+        pilot = Pilot.of(posterior)
     return Setup(injection, binning, posterior, pilot, check_pilot(injection, pilot))
 
 

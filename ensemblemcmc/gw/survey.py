@@ -62,6 +62,23 @@ def survey(nodes: Nodes, problem: Problem) -> Chart:
     return _as_chart(prior, dict(sorted(grids.items())))
 
 
+def plain_chart(prior: np.ndarray) -> Chart:
+    """One that follows no ridge, and spreads its draws over the whole of a `Chart.prior`."""
+    centre, log_scale = prior.mean(axis=0), np.log((prior[1] - prior[0]) / 3)
+    surface = centre[SPIN1], log_scale[SPIN1], centre[CHIRP_MASS], 0.0, log_scale[CHIRP_MASS]
+    constant = np.ones(4)  # the smallest table that can be interpolated
+    return Chart(
+        prior,
+        np.array([prior]),
+        np.array([[centre[DELTA], log_scale[DELTA]]]),
+        np.multiply.outer([[centre[SPIN2], log_scale[SPIN2]]], constant),
+        np.multiply.outer([surface], np.outer(constant, constant)),
+        turns=np.zeros(1),
+        log_shares=np.zeros(1),
+        thresholds=np.empty(0),
+    )
+
+
 def _zoom(
     nodes: Nodes, prior: np.ndarray, truth: np.ndarray, turns: int, best: float
 ) -> _Grid | None:

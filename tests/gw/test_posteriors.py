@@ -14,6 +14,7 @@ from tests.gw.cases import REFERENCES
 from tests.support.truth import LIMIT, errors_in_se
 
 THIN_ARM = "bbh_55_spinning"  # whose spins' outer quantiles lie in the arm along eta = 1/4
+NARROW = {"chirp_mass_min": 24.2, "chirp_mass_max": 24.5, "eta_min": 0.23}
 
 
 @functools.cache
@@ -69,15 +70,18 @@ def test_the_very_edge_of_equal_masses_is_filled():
 
 @pytest.mark.parametrize(
     ("fields", "is_fringed"),
-    [({"noise_seed": 2}, False), ({"f_ref": 3.0}, True)],
-    ids=["noise", "fringes"],
+    [
+        (NARROW | {"target_snr": 9, "noise_seed": 2}, False),
+        (NARROW | {"target_snr": 9, "f_ref": 3.0}, True),
+        ({"target_snr": 1.5}, False),
+    ],
+    ids=["noise", "fringes", "faint"],
 )
 def test_the_chart_loses_none_of_the_prior(fields, is_fringed):
     """Draws from the prior, weighted by the likelihood, know nothing of the chart."""
-    prior = {"chirp_mass_min": 24.2, "chirp_mass_max": 24.5, "spin_min": -0.1, "spin_max": 0.1}
-    setup = cases.setup(mass1=36, mass2=22, target_snr=9, eta_min=0.23, **prior, **fields)
+    setup = cases.setup(mass1=36, mass2=22, spin_min=-0.1, spin_max=0.1, **fields)
     assert (setup.posterior.chart.dim == 5) == is_fringed
-    draws = np.random.default_rng(0).uniform(*setup.problem.prior, (50_000, 4))
+    draws = np.random.default_rng(0).uniform(*setup.problem.prior, (40_000, 4))
     weights = np.exp(setup.log_likelihood(draws))
     effective = weights.sum() ** 2 / (weights**2).sum()
     assert effective > 300

@@ -67,9 +67,9 @@ def test_a_local_kernel_that_never_accepts_does_not_count(setup):
     assert "The local kernel accepted 0.00%" in reasons(run)
 
 
-def test_a_signal_too_weak_for_its_prior_does_not_count():
-    run = gw.run(gw.Problem(mass1=8, mass2=7, f_min=20, target_snr=4, **WIDE))
-    assert "too weak" in reasons(run)
+def test_a_signal_too_weak_for_its_prior_is_refused():
+    with pytest.raises(ValueError, match="too weak for this prior"):
+        gw.run(gw.Problem(mass1=8, mass2=7, f_min=20, target_snr=4, **WIDE))
 
 
 @pytest.mark.parametrize("kernel", ["ensemble", "hmc"])
