@@ -16,7 +16,6 @@ from ensemblemcmc.fitting.learning.training import Sample
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.fitting.rig import Rig
 from ensemblemcmc.fitting.search.atlas import Peak
-from ensemblemcmc.fitting.search.scanner import EMPTY_LOG
 from ensemblemcmc.fitting.search.seeding import Findings
 from ensemblemcmc.fitting.tuning import Tuned
 from ensemblemcmc.fitting.window import Plan, Window
@@ -28,11 +27,8 @@ _WORK_FOR_EACH_SAVE = 30  # times as long as the save took
 
 
 class Saved(NamedTuple):
-    """A run that was searching has rows in its `log`, and a later one a `window`."""
-
     problem: Problem
-    log: np.ndarray
-    window: Window | None
+    window: Window | None  # None if the run was still searching
 
 
 class Recorder:
@@ -46,15 +42,15 @@ class Recorder:
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
-    def save_search(self, problem: Problem, key: Key, log: np.ndarray) -> None:
+    def save_search(self, problem: Problem, rig: Rig) -> None:
         started = time.monotonic()
-        self._records.save(_header(problem, key) | {"log": log})
+        self._records.save(_header(problem, rig))
         self._schedule(started)
 
     def save_window(self, problem: Problem, window: Window) -> None:
         started, plan = time.monotonic(), window.plan
         tuned = plan.tuned._replace(mixture=catalogue.describe(plan.tuned.mixture))  # type: ignore[arg-type]
-        record = _header(problem, window.rig.key) | {
+        record = _header(problem, window.rig) | {
             "plan": plan._replace(tuned=tuned)._asdict(),
             "ensemble": window.state.checkpoint().to_record(),
         }
@@ -68,7 +64,7 @@ class Recorder:
         self._schedule(started)
 
     def load(self, problem: Problem, rig: Rig) -> Saved:
-        """The saved run's start, walkers and key replace those in `problem` and `rig`."""
+        """The saved run's start, walkers, key and ledger replace those in `problem` and `rig`."""
         record, rows = self._records.load_with_rows()
         if not np.array_equal(record["bounds"], limits(problem.bounds)):
             raise ValueError(
@@ -77,29 +73,31 @@ class Recorder:
             )
         problem = problem._replace(start=record["start"], walkers=record["walkers"])
         rig.key = Key(record["key"][0], tuple(record["key"][1]))
-        if "log" in record:
-            first = record["log"]["value"][: len(problem.start)]
+        rig.ledger.restore(record["ledger"])
+        if "plan" not in record:
+            first = rig.ledger.scans["value"][: len(problem.start)]
             if len(first) and first.max() > -np.inf:
                 walkers = Walkers(problem.start[: len(first)], first)
                 require_same_target(rig.target, walkers, self._path)
-            return Saved(problem, record["log"], None)
+            return Saved(problem, None)
         ensemble, plan = Checkpoint.from_record(record["ensemble"]), _plan(record["plan"])
         require_same_target(rig.target, ensemble.walkers, self._path)
         state = rig.resume(ensemble, plan.tuned.mixture)
         self._stored = plan.number, len(rows["positions"])
-        return Saved(problem, EMPTY_LOG, Window(rig, plan, state, History(**rows)))
+        return Saved(problem, Window(rig, plan, state, History(**rows)))
 
     def _schedule(self, started: float) -> None:
         now = time.monotonic()
         self._due = now + max(_LEAST_INTERVAL, _WORK_FOR_EACH_SAVE * (now - started))
 
 
-def _header(problem: Problem, key: Key) -> dict[str, Any]:
+def _header(problem: Problem, rig: Rig) -> dict[str, Any]:
     return {
         "start": problem.start,
         "bounds": limits(problem.bounds),
         "walkers": problem.walkers,
-        "key": (key.family, np.array(key.words, np.uint64)),
+        "key": (rig.key.family, np.array(rig.key.words, np.uint64)),
+        "ledger": rig.ledger.to_record(),
     }
 
 

@@ -12,6 +12,7 @@ from ensemblemcmc.ensemble.state import EnsembleState
 from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.executors.base import Executor
 from ensemblemcmc.fitting.confined import confined
+from ensemblemcmc.fitting.ledger import Ledger
 from ensemblemcmc.rng.keys import Key, bit_generator, derive_key, substream
 from ensemblemcmc.targets.base import ENDLESS, Batch
 from ensemblemcmc.targets.bounds import Bounds
@@ -37,6 +38,7 @@ class Rig:
         self.target = as_target(logdensity, args, compile=False)
         self._automatic = as_target(logdensity, args, compile)
         self._expected = 0
+        self.ledger = Ledger()
 
     def expect(self, evaluations: int, positions: np.ndarray) -> None:
         """Compile the target if a run of this many evaluations in all would repay it."""

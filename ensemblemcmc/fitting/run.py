@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from ensemblemcmc.diagnostics.convergence import FEWEST_TIMES
 from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.fitting.adaptation import Adapter
@@ -14,7 +12,7 @@ from ensemblemcmc.fitting.progress import LimitReached, Progress
 from ensemblemcmc.fitting.report import report
 from ensemblemcmc.fitting.review import Hopeless, Review, require_resolved, review
 from ensemblemcmc.fitting.rig import AUDIT, SEARCH, Rig
-from ensemblemcmc.fitting.search.scanner import EMPTY_LOG, Scanner
+from ensemblemcmc.fitting.search.scanner import Scanner
 from ensemblemcmc.fitting.search.scouting import Start
 from ensemblemcmc.fitting.search.seeding import search
 from ensemblemcmc.fitting.search.tasks import perform
@@ -29,19 +27,20 @@ _MISSED_REGION = (
 
 
 class Run:
-    """Its state is the search's log, and later the window. Either is whole at any interrupt."""
+    """Its state is the window and the rig's ledger. Both are whole at any interrupt."""
 
     def __init__(
         self, problem: Problem, rig: Rig, progress: Progress, recorder: Recorder | None
     ) -> None:
-        self._log, self._window = EMPTY_LOG, None
+        self._window = None
         if recorder and recorder.file.exists():
-            problem, self._log, self._window = recorder.load(problem, rig)
+            problem, self._window = recorder.load(problem, rig)
         self._problem, self._rig, self._progress, self._recorder = problem, rig, progress, recorder
         self._searcher: Scanner | None = None
         self._adapter = Adapter(rig, problem, self._pause)
         self._abandoned: Window | None = None  # the window before this one
-        progress.restart_at(self._window.total_evaluations if self._window else len(self._log))
+        scans = rig.ledger.scans
+        progress.restart_at(self._window.total_evaluations if self._window else len(scans))
 
     def complete(self) -> Result:
         try:
@@ -56,7 +55,7 @@ class Run:
             self._save()
 
     def _converge(self) -> Result:
-        window = self._window = self._window or self._search()
+        window = self._window or self._adopt(self._search())
         while True:
             self._fill(window)
             require_resolved(window.draws().positions, self._problem)
@@ -65,17 +64,21 @@ class Run:
             if not (window.plan.may_report and result.verdict.converged and not found.objections):
                 following = self._adapter.after(window, found, self._progress.evaluations_left)
             elif (following := self._audited(window, found)).plan.audited == window.length:
-                self._window = following
-                return self._report(following, [])
+                return self._report(self._adopt(following), [])
             self._announce(following, window.evaluations / found.done)
             if following.plan.number > window.plan.number:
                 self._abandoned = window
-            window = self._window = following
+            window = self._adopt(following)
+
+    def _adopt(self, window: Window) -> Window:
+        self._window = window
+        self._rig.ledger.clear()
+        return window
 
     def _search(self) -> Window:
         problem, rig = self._problem, self._rig
         rig.expect(1, problem.start)  # which compiles only if the user insists
-        scanner = self._searcher = self._scanner(self._log, spent=0)
+        scanner = self._searcher = self._scanner(spent=0)
         points, log_jacobians = to_free(problem.bounds, problem.start)
         start = Start(points, scanner.at_start(problem.start) + log_jacobians)
         task = search(start, problem.bounds, problem.walkers, rig.generator(SEARCH))
@@ -104,7 +107,7 @@ class Run:
         plan, problem = window.plan, self._problem
         if plan.audited == window.length:
             return window
-        scanner = self._scanner(EMPTY_LOG, window.total_evaluations)
+        scanner = self._scanner(window.total_evaluations)
         audit = Audit(window.draws(), plan.tuned.mixture, problem.bounds, problem.needed_ess)
         gaps = perform(audit.gaps(self._rig.generator(AUDIT, plan.number)), scanner.heights)
         spent = plan.spent + scanner.evaluations
@@ -113,10 +116,8 @@ class Run:
         findings = plan.findings.adding(_MISSED_REGION, [p for gap in gaps for p in gap.peaks])
         return self._adapter.relearned(window.replanned(spent=spent, findings=findings), found)
 
-    def _scanner(self, log: np.ndarray, spent: int) -> Scanner:
-        return Scanner(
-            self._rig, self._problem.walkers, log, lambda used: self._pause(spent + used)
-        )
+    def _scanner(self, spent: int) -> Scanner:
+        return Scanner(self._rig, self._problem.walkers, lambda used: self._pause(spent + used))
 
     def _announce(self, window: Window, forecast: float) -> None:
         plan = window.plan
@@ -134,7 +135,7 @@ class Run:
             self._window.state.recover()
             self._recorder.save_window(self._problem, self._window)
         elif self._recorder and self._searcher:
-            self._recorder.save_search(self._problem, self._rig.key, self._searcher.log)
+            self._recorder.save_search(self._problem, self._rig)
 
     def _cut_short(self, cause: str) -> Result:
         """The draws of the longer of the last two windows."""

@@ -15,6 +15,7 @@ from ensemblemcmc.fitting.factors import inverse, spread_of
 from ensemblemcmc.fitting.learning.differences import differential_evolution, learn_differences
 from ensemblemcmc.fitting.learning.students import learn_students
 from ensemblemcmc.fitting.learning.training import Learner, Offer, Training
+from ensemblemcmc.fitting.ledger import Outcome
 from ensemblemcmc.fitting.rig import TRIAL, Rig
 from ensemblemcmc.targets.bounds import Bounds, to_free
 
@@ -80,7 +81,11 @@ class Tuner:
         """Also retunes the offer's entry of `steps`."""
         step = steps.get(offer.name, _FIRST_STEP)
         for _ in range(_MOST_RETRIES):
-            path, acceptance, cost = self._run(offer.build(step), sweeps)
+            address, trials = next(self._addresses), self._rig.ledger.trials
+            if (key := (*address, offer.name, step, sweeps)) not in trials:
+                trials[key] = self._run(offer.build(step), address, sweeps, ruler)
+            self.walkers, acceptance, jump, evaluations = trials[key]
+            self.evaluations += evaluations
             if not offer.has_step:
                 break
             tried, step = step, min(step * _step_factor(acceptance), _LONGEST_STEP)
@@ -88,14 +93,14 @@ class Tuner:
             if _LEAST_ACCEPTANCE < acceptance < _MOST_ACCEPTANCE or step == tried:
                 break
         # A proposal outside the bounds takes no evaluation, but is not quite free.
-        return Trial(
-            offer, offer.build(step), ruler.progress(path) / max(cost, 0.5), max(cost, 0.5)
-        )
+        cost = max(evaluations / (sweeps * len(self.walkers.positions)), 0.5)
+        return Trial(offer, offer.build(step), jump / cost, cost)
 
-    def _run(self, move: BaseMove, sweeps: int) -> tuple[np.ndarray, float, float]:
-        """The path of the walkers, the acceptance rate, and the evaluations for each update."""
+    def _run(
+        self, move: BaseMove, address: tuple[int, ...], sweeps: int, ruler: "Ruler"
+    ) -> Outcome:
         rig, first = self._rig, self.walkers.positions
-        state = rig.start(self.walkers, as_mixture(move), *next(self._addresses))
+        state = rig.start(self.walkers, as_mixture(move), *address)
         history = rig.new_history(sweeps, len(first))
 
         def pause(_: int) -> None:
@@ -103,11 +108,9 @@ class Tuner:
 
         state.advance(sweeps, history, on_pause=pause)
         end = state.checkpoint()
-        self.walkers, tally = end.walkers, end.tally
-        self.evaluations += int(tally.evaluations[0])
         path = np.concatenate([first[None], rig.executor.to_host(history.positions)])
-        updates = int(tally.attempts[0])
-        return path, int(tally.acceptances[0]) / updates, int(tally.evaluations[0]) / updates
+        acceptance = float(end.tally.acceptances[0] / end.tally.attempts[0])
+        return Outcome(end.walkers, acceptance, ruler.progress(path), int(end.tally.evaluations[0]))
 
 
 class Ruler:

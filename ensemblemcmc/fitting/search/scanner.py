@@ -1,4 +1,4 @@
-"""Evaluating the target for the search, on the executor, with a log that a resumed run replays."""
+"""Evaluating the target for the search and the audit, on the executor."""
 
 import warnings
 from collections.abc import Callable
@@ -8,27 +8,20 @@ import numpy as np
 from ensemblemcmc.compiling.callbacks import Callback
 from ensemblemcmc.ensemble.errors import invalid_density, note_position
 from ensemblemcmc.executors.base import SerialExecutor
+from ensemblemcmc.fitting.ledger import SCAN
 from ensemblemcmc.fitting.rig import Rig
 from ensemblemcmc.targets.base import ENDLESS, Batch
 from ensemblemcmc.targets.bounds import from_free
 from ensemblemcmc.targets.python import PythonTarget
 
-# The sum of a position is to recognize it by. The last two fields are running totals.
-_ROW = np.dtype([("sum", float), ("value", float), ("calls", np.int64), ("has_failed", bool)])
-EMPTY_LOG: np.ndarray = np.empty(0, _ROW)
 # What a density raises far outside its domain: overflow, log(-1), a singular matrix.
 _DOMAIN_ERRORS = ArithmeticError, ValueError
 
 
 class Scanner:
-    """The search is deterministic, so the values that it was given are all its state.
+    """Takes up to `rows` positions at a time. `on_pause` gets the calls so far."""
 
-    `log` has a row for each value, as `_ROW` names them. `on_pause` gets the calls so far.
-    """
-
-    def __init__(
-        self, rig: Rig, rows: int, log: np.ndarray, on_pause: Callable[[int], None]
-    ) -> None:
+    def __init__(self, rig: Rig, rows: int, on_pause: Callable[[int], None]) -> None:
         target, executor, dim = rig.target, rig.executor, len(rig.bounds.lower)
         self._bounds, self._nan_hint, self._on_pause = rig.bounds, target.nan_hint, on_pause
         if executor.array_module is not np:  # a device gains nothing on such small batches
@@ -36,12 +29,8 @@ class Scanner:
         self._batch = Batch(np.zeros((rows, dim)), np.zeros(rows), np.arange(rows))
         self._evaluator = executor.evaluator(target, self._batch)
         self._steps_left = ENDLESS  # to an executor, the whole search is one run
-        self._earlier, self._blocks = log, [EMPTY_LOG]
+        self._ledger = rig.ledger
         self.evaluations, self.has_failed = 0, False
-
-    @property
-    def log(self) -> np.ndarray:
-        return np.concatenate([*self._blocks, self._earlier])
 
     def at_start(self, positions: np.ndarray) -> np.ndarray:
         """The log densities of the user's own positions, where any failure is an error."""
@@ -65,16 +54,13 @@ class Scanner:
         values, rows = np.empty(len(positions)), len(self._batch.values)
         for first in range(0, len(positions), rows):
             chunk = positions[first : first + rows]
-            block = self._earlier[: len(chunk)]
-            if not np.array_equal(block["sum"], chunk.sum(axis=1)):
-                self._earlier = EMPTY_LOG
+            if (block := self._ledger.replay(chunk)) is None:
                 self._on_pause(self.evaluations)
-                block = np.empty(len(chunk), _ROW)
+                block = np.empty(len(chunk), SCAN)
                 block["sum"], block["value"] = chunk.sum(axis=1), evaluate(chunk, first)
                 block["calls"], block["has_failed"] = self.evaluations, self.has_failed
+                self._ledger.enter(block)
             _, _, self.evaluations, self.has_failed = block[-1].item()
-            self._earlier = self._earlier[len(chunk) :]
-            self._blocks.append(block)
             values[first : first + rows] = block["value"]
         return values
 
