@@ -75,7 +75,7 @@ class Adapter:
             walkers,
             window.total_evaluations,
             plan.tuned.steps,
-            math.ceil(window.state.sweep_count * (1 if plan.promise else _GROWTH)),
+            math.ceil(window.state.sweep_count * (0.5 if plan.promise else _GROWTH)),
             may_jump=plan.may_jump or review.is_level or plan.number + 1 >= _MOST_WINDOWS_APART,
             may_report=review.is_settled and plan.may_jump,
         )
@@ -120,10 +120,15 @@ def _sample(draws: History, time: float) -> Sample:
     length, walkers, dim = draws.positions.shape
     most_rows = min(2000 + 3 * dim * dim, 40_000)
     stride = math.ceil(length / max(most_rows // walkers, 2))
-    positions, logdensities = (array[::-stride].swapaxes(0, 1) for array in draws[:2])
+    positions, logdensities = (array.swapaxes(0, 1) for array in draws[:2])
     is_new = np.ones(logdensities.shape, bool)
     is_new[:, 1:] = (positions[:, 1:] != positions[:, :-1]).any(axis=2)
-    repeats = np.diff(np.flatnonzero(is_new), append=is_new.size)
-    is_held_out = np.nonzero(is_new)[0] % 3 == 0
-    worth = repeats * min(stride / time, 1)
-    return Sample(positions[is_new], logdensities[is_new], worth, is_held_out)
+    walker, arrival = np.nonzero(is_new)
+    stays = np.diff(np.flatnonzero(is_new), append=is_new.size)
+    counts = (arrival + stays) // stride - arrival // stride  # among every `stride`-th draw
+    # The longest stays show where the moves fail, and are too few to survive thinning.
+    is_long = stays > np.sort(stays)[-min(most_rows // 10, len(stays))]
+    worth = np.where(is_long, stays / stride, counts) * min(stride / time, 1)
+    kept = worth > 0
+    rows = walker[kept], arrival[kept]
+    return Sample(positions[rows], logdensities[rows], worth[kept], rows[0] % 3 == 0)

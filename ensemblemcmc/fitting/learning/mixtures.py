@@ -1,5 +1,6 @@
 """Fitting a mixture of Student t distributions to weighted points, by expectation-maximization."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,19 @@ def enclosing(points: np.ndarray, worth: np.ndarray, prior: np.ndarray) -> Mixtu
     return Mixture(np.ones(1), means, choleskys, priors, 7.5)
 
 
+def outpost(mixture: Mixture, points: np.ndarray, row: int) -> Mixture:
+    """One heavy-tailed component at a point, shaped to reach its neighbours and as far beyond.
+
+    As in the incremental mixture importance sampling of Raftery and Bao (2010).
+    """
+    centre, count = points[[row]], min(10 + 3 * points.shape[1], len(points))
+    priors = mixture.choleskys[mixture.explain(mixture.squared_radii(centre))[1].argmax(axis=0)]
+    white = _whitened(points, centre, priors)[0]
+    near = white[:, np.argsort(np.vecdot(white.T, white.T), kind="stable")[:count]]
+    roots = _denoised_roots(np.nan_to_num(near @ near.T / count)[None], np.array([count]))
+    return Mixture(np.ones(1), centre, np.tril(priors @ roots), priors, 3.3)
+
+
 def weak_spots(heights: np.ndarray, log_weights: np.ndarray, count: int) -> list[np.ndarray]:
     """The rows that a proposal serves worst: among high densities (necks), and low ones (tails)."""
     halves = np.array_split(np.argsort(heights, kind="stable"), 2)
@@ -83,17 +97,28 @@ def refine(mixture: Mixture, points: np.ndarray, worth: np.ndarray, steps: int) 
     return mixture
 
 
-def split(mixture: Mixture, points: np.ndarray, worth: np.ndarray) -> Mixture:
-    """Cut each component in two, across the direction in which its kurtosis is most unusual."""
+def splits(mixture: Mixture, points: np.ndarray, worth: np.ndarray) -> Iterator[Mixture]:
+    """Two ways to cut each component in two.
+
+    Across the direction of the most unusual kurtosis, which suits modes and curved ridges; and
+    across that in which the spread grows, which suits a hierarchy.
+    """
     white = _whitened(points, mixture.means, mixture.choleskys)
     radii = np.einsum("kin,kin->kn", white, white)
     pulls = mixture.explain(radii)[1] * worth / (mixture.dof + radii)
-    pulls *= np.minimum(radii, 4 * points.shape[1] + 10)
-    sizes, directions = np.linalg.eigh(np.nan_to_num((white * pulls[:, None]) @ white.mT))
+    radii = np.minimum(radii, 4 * points.shape[1] + 10)
+    sizes, directions = np.linalg.eigh(np.nan_to_num((white * (pulls * radii)[:, None]) @ white.mT))
     oddest = np.abs(sizes - np.median(sizes, axis=1, keepdims=True)).argmax(axis=1)
-    across = directions[np.arange(len(sizes)), :, oddest, None]
+    yield _cut(mixture, directions[np.arange(len(sizes)), :, oddest, None])
+    radii -= np.vecdot(pulls, radii)[:, None] / pulls.sum(axis=1, keepdims=True)
+    growth = np.nan_to_num(white @ (pulls * radii)[..., None], posinf=0, neginf=0)
+    yield _cut(mixture, growth / (np.linalg.norm(growth, axis=1, keepdims=True) + 1e-300))
+
+
+def _cut(mixture: Mixture, across: np.ndarray) -> Mixture:
+    """`across` holds a whitened unit column for each component."""
     shift = 0.75 * (mixture.choleskys @ across)[..., 0]
-    narrowing = np.linalg.cholesky(np.eye(points.shape[1]) - 0.75**2 * across * across.mT)
+    narrowing = np.linalg.cholesky(np.eye(across.shape[1]) - 0.75**2 * across * across.mT)
     return Mixture(
         np.tile(mixture.weights, 2) / 2,
         np.concatenate([mixture.means + shift, mixture.means - shift]),

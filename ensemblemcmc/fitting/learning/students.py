@@ -10,7 +10,14 @@ from ensemblemcmc.ensemble.moves.crank_nicolson import CrankNicolsonMove
 from ensemblemcmc.ensemble.moves.student_mixture import StudentMixtureMove
 from ensemblemcmc.fitting.factors import spread_of
 from ensemblemcmc.fitting.learning.charts import propose_charts
-from ensemblemcmc.fitting.learning.mixtures import Mixture, enclosing, refine, split, weak_spots
+from ensemblemcmc.fitting.learning.mixtures import (
+    Mixture,
+    enclosing,
+    outpost,
+    refine,
+    splits,
+    weak_spots,
+)
 from ensemblemcmc.fitting.learning.training import Offer, Sample, Training
 from ensemblemcmc.fitting.search.atlas import TEMPERATURE
 from ensemblemcmc.targets.bounds import from_free
@@ -22,6 +29,9 @@ _CLOSE_FIT = 0.25  # a scatter of log importance weights that leaves little to g
 # Insurance against what the draws missed: a wide copy of the fit, every peak, and its weak spots.
 _WIDE_SHARE, _WIDE_SCALE, _WIDE_DOF = 0.05, 1.5, 2.5
 _PEAK_SHARE, _PATCH_SHARE = 0.06, 0.06
+_OUTPOST_SHARE, _MOST_OUTPOSTS = 0.015, 8
+_STICKY_EXCESS = 1.2  # of one log importance weight over their median
+_LEAST_RELIEF = 0.005  # the share of all stays that an outpost must save
 
 
 class Fit(NamedTuple):
@@ -55,7 +65,7 @@ def _settings(training: Training) -> dict[str, Any]:
     parts = [
         (mixture, 1.0, 1.0, dof),
         (mixture, _WIDE_SHARE, _WIDE_SCALE, min(dof, _WIDE_DOF)),
-        *((patch, _PATCH_SHARE, 1.0, patch.dof) for patch in patches),
+        *((patch, share, 1.0, patch.dof) for patch, share in patches),
     ]
     if len(training.peaks) > 1:
         peaks = _of_peaks(training, chart)
@@ -92,9 +102,7 @@ def _fitted(training: Training, sample: Sample) -> tuple[Chart, Mixture]:
     while failures < 2 and 2 * len(fit.mixture.means) <= _MOST_COMPONENTS:
         if _scatter(best, sample) < _CLOSE_FIT:
             break
-        fit = _trained(
-            fit._replace(mixture=split(fit.mixture, fit.points, sample.worth)), sample, 30
-        )
+        fit = _doubled(fit, sample)
         gain = _score(fit, sample) - _score(best, sample)
         if gain > _LEAST_GAIN and len(fit.mixture.means) > len(best.mixture.means):
             best = fit
@@ -108,7 +116,16 @@ def _fitted(training: Training, sample: Sample) -> tuple[Chart, Mixture]:
     return best.chart, mixture._replace(means=means, choleskys=np.tril(choleskys))
 
 
-def _patches(sample: Sample, chart: Chart, mixture: Mixture) -> Iterator[Mixture]:
+def _doubled(fit: Fit, sample: Sample) -> Fit:
+    rivals, goal = [], _score(fit, sample) + 3 * _LEAST_GAIN
+    for mixture in splits(fit.mixture, fit.points, sample.worth):
+        rivals.append(_trained(fit._replace(mixture=mixture), sample, 30))
+        if _score(rivals[-1], sample) > goal:
+            break
+    return max(rivals, key=lambda rival: _score(rival, sample))
+
+
+def _patches(sample: Sample, chart: Chart, mixture: Mixture) -> Iterator[tuple[Mixture, float]]:
     """The likelihood cares little for rare places where the fit is far too low; walkers stick."""
     points, log_slopes = charted(chart, sample.positions)
     heights = sample.logdensities + log_slopes.sum(axis=1)
@@ -116,7 +133,28 @@ def _patches(sample: Sample, chart: Chart, mixture: Mixture) -> Iterator[Mixture
     shape = spread_of(points)
     for rows in weak_spots(heights, log_weights, max(20 + 3 * len(shape), len(points) // 50)):
         if log_weights[rows].mean() > np.median(log_weights) + _WEAK_EXCESS:
-            yield enclosing(points[rows], np.minimum(sample.worth[rows], 1), shape)
+            yield enclosing(points[rows], np.minimum(sample.worth[rows], 1), shape), _PATCH_SHARE
+    excess = np.minimum(log_weights - np.median(log_weights), 100)
+    for patch in _outposts(mixture, points, sample.worth, excess):
+        yield patch, _OUTPOST_SHARE
+
+
+def _outposts(
+    mixture: Mixture, points: np.ndarray, worth: np.ndarray, excess: np.ndarray
+) -> Iterator[Mixture]:
+    """Cover the worst points singly. A walker's stay at one goes as its importance weight."""
+    log_proposal = mixture.log_density(points)
+    stays, untried = worth * np.exp(excess), excess.copy()
+    for _ in range(_MOST_OUTPOSTS):
+        if untried[worst := int(untried.argmax())] < _STICKY_EXCESS:
+            break
+        patch = outpost(mixture, points, worst)
+        rises = np.logaddexp(0, np.log(_OUTPOST_SHARE) + patch.log_density(points) - log_proposal)
+        untried -= rises
+        untried[worst] = 0
+        if stays @ -np.expm1(-rises) > _LEAST_RELIEF * stays.sum():
+            yield patch
+            stays, log_proposal = stays * np.exp(-rises), log_proposal + rises
 
 
 def _starts(training: Training, sample: Sample, chart: Chart) -> Iterator[Fit]:
