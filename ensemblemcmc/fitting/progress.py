@@ -15,6 +15,7 @@ class Progress:
         self._deadline = time.monotonic() + max_time
         self._max_time, self._max_evaluations = max_time, max_evaluations
         self.evaluations = 0
+        self._counted_at, self._strides = time.monotonic(), [0.0, 0.0]  # seconds between counts
         self._bar: Any = None
         if is_shown:
             from tqdm.auto import tqdm
@@ -32,6 +33,9 @@ class Progress:
             self._bar.n = self._bar.last_print_n = self._bar.initial = evaluations
 
     def count(self, evaluations: int) -> None:
+        if evaluations > self.evaluations:
+            now = time.monotonic()
+            self._counted_at, self._strides = now, [self._strides[1], now - self._counted_at]
         self.evaluations = evaluations
         if self._bar is not None:
             self._bar.update(evaluations - self._bar.n)
@@ -39,7 +43,8 @@ class Progress:
     def enforce(self) -> None:
         if self.evaluations_left <= 0:
             raise LimitReached(f"reached max_evaluations={self._max_evaluations:,}")
-        if time.monotonic() >= self._deadline:
+        # Begin no sweep that would overrun. One long stride may only have been compiling.
+        if time.monotonic() + min(self._strides) >= self._deadline:
             raise LimitReached(f"reached max_time={self._max_time:g} seconds")
 
     def announce(self, stage: str, total: float | None) -> None:
