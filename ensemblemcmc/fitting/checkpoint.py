@@ -74,6 +74,7 @@ class Recorder:
         problem = problem._replace(start=record["start"], walkers=record["walkers"])
         rig.key = Key(record["key"][0], tuple(record["key"][1]))
         rig.ledger.restore(record["ledger"])
+        rig.has_forgiven = record["has_forgiven"]
         if "plan" not in record:
             first = rig.ledger.scans["value"][: len(problem.start)]
             if len(first) and first.max() > -np.inf:
@@ -98,6 +99,7 @@ def _header(problem: Problem, rig: Rig) -> dict[str, Any]:
         "walkers": problem.walkers,
         "key": (rig.key.family, np.array(rig.key.words, np.uint64)),
         "ledger": rig.ledger.to_record(),
+        "has_forgiven": rig.has_forgiven,
     }
 
 

@@ -6,9 +6,7 @@ import numpy as np
 
 from ensemblemcmc.ensemble.update import Walkers
 
-#: One value that a scanner was given. The sum of its position is to recognize it by, and the last
-#: two fields are running totals.
-SCAN = np.dtype([("sum", float), ("value", float), ("calls", np.int64), ("has_failed", bool)])
+_SCAN = np.dtype([("sum", float), ("value", float)])  # the sum is to recognize a position by
 
 
 class Outcome(NamedTuple):
@@ -31,7 +29,7 @@ class Ledger:
 
     def clear(self) -> None:
         self._scans: list[np.ndarray] = []
-        self._waiting = np.empty(0, SCAN)  # to be replayed
+        self._waiting = np.empty(0, _SCAN)  # to be replayed
         self.trials: dict[tuple[Any, ...], Outcome] = {}
 
     @property
@@ -39,16 +37,18 @@ class Ledger:
         return np.concatenate([*self._scans, self._waiting])
 
     def replay(self, positions: np.ndarray) -> np.ndarray | None:
-        """The earlier run's rows for `positions`, if those are what it evaluated next."""
+        """The earlier run's values at `positions`, if those are what it evaluated next."""
         rows = self._waiting[: len(positions)]
-        if not np.array_equal(rows["sum"], positions.sum(axis=1)):
-            self._waiting = self._waiting[:0]
+        if not len(rows) or not np.array_equal(rows["sum"], positions.sum(axis=1)):
+            self._waiting = rows[:0]
             return None
-        self.enter(rows)
+        self._scans.append(rows)
         self._waiting = self._waiting[len(rows) :]
-        return rows
+        return rows["value"]
 
-    def enter(self, rows: np.ndarray) -> None:
+    def enter(self, positions: np.ndarray, values: np.ndarray) -> None:
+        rows = np.empty(len(values), _SCAN)
+        rows["sum"], rows["value"] = positions.sum(axis=1), values
         self._scans.append(rows)
 
     def to_record(self) -> dict[str, Any]:

@@ -12,6 +12,10 @@ from ensemblemcmc.results.result import Result
 from ensemblemcmc.targets.bounds import to_free
 
 _MODE_SAMPLE = 20_000
+_FORGIVEN = (
+    "At some points far from the posterior, the log density was NaN or raised ValueError or "
+    "ArithmeticError. They were taken to be outside its support. Pass bounds to keep it from them."
+)
 
 
 def report(
@@ -32,8 +36,9 @@ def report(
     if not window:
         return result
     plan = window.plan
+    notes = plan.findings.notes + _modes(problem, plan.findings.peaks, result.samples)
     return result.replace(
-        notes=[*plan.findings.notes, *_modes(problem, plan.findings.peaks, result.samples)],
+        notes=notes + [_FORGIVEN] * window.rig.has_forgiven,
         objections=[*objections, *plan.findings.objections],
         metadata={
             "warmup_evaluations": evaluations - window.evaluations,

@@ -11,7 +11,9 @@ from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.ensemble.state import EnsembleState
 from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.executors.base import Executor
+from ensemblemcmc.executors.cuda import CUDAExecutor
 from ensemblemcmc.fitting.confined import confined
+from ensemblemcmc.fitting.forgiving import ForgivingExecutor, is_remote
 from ensemblemcmc.fitting.ledger import Ledger
 from ensemblemcmc.rng.keys import Key, bit_generator, derive_key, substream
 from ensemblemcmc.targets.base import ENDLESS, Batch
@@ -39,6 +41,13 @@ class Rig:
         self._automatic = as_target(logdensity, args, compile)
         self._expected = 0
         self.ledger = Ledger()
+        self.is_on_device = isinstance(executor, CUDAExecutor)
+        self.has_forgiven = False
+
+    def forgive(self) -> bool:
+        """Note that a failure of the target was taken for -inf."""
+        self.has_forgiven = True
+        return True
 
     def expect(self, evaluations: int, positions: np.ndarray) -> None:
         """Compile the target if a run of this many evaluations in all would repay it."""
@@ -51,7 +60,7 @@ class Rig:
             self.target = self._automatic
 
     def can_run(self, move: BaseMove) -> bool:
-        return self.executor.array_module is np or isinstance(move, KernelMove)
+        return not self.is_on_device or isinstance(move, KernelMove)
 
     def generator(self, *address: int) -> np.random.Generator:
         return substream(bit_generator(self.key), *address)
@@ -64,7 +73,14 @@ class Rig:
     def resume(self, checkpoint: Checkpoint, mixture: MoveMixture) -> EnsembleState:
         if checkpoint.is_compiled:
             self.expect(ENDLESS, checkpoint.walkers.positions)
-        return EnsembleState(checkpoint, self.target, confined(mixture, self.bounds), self.executor)
+
+        def forgives(position: np.ndarray) -> bool:
+            return is_remote(position, checkpoint.walkers.positions, self.bounds) and self.forgive()
+
+        executor = (
+            self.executor if self.is_on_device else ForgivingExecutor(self.executor, forgives)
+        )
+        return EnsembleState(checkpoint, self.target, confined(mixture, self.bounds), executor)
 
     def new_history(self, draws: int, walkers: int) -> History:
         xp, dim = self.executor.array_module, len(self.bounds.lower)

@@ -86,11 +86,6 @@ class Run:
         positions = from_free(problem.bounds, points)[0]
         require_resolved(positions[None], problem)
         walkers = Walkers(positions, scanner.at(positions))
-        if scanner.has_failed:
-            findings.notes.append(
-                "The log density raised ValueError or ArithmeticError at far points of the search, "
-                "which were taken to be outside its support. Pass bounds to keep it from them."
-            )
         self._progress.announce("warming up", None)
         return self._adapter.first(findings, walkers, scanner.evaluations)
 

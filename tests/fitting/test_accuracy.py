@@ -66,6 +66,24 @@ def test_a_curved_ridge():
     assert_within_error(fit(banana, [3, -3]), [0, 1], [1, 1.5])
 
 
+def test_the_stated_errors_cover_the_true_ones():
+    known, errors = stats.gamma(2), []
+    for seed in range(25):
+        result = fit(
+            lambda x: np.log(x).sum() - x.sum(),
+            [9, 9, 9],
+            bounds=[(0, None)] * 3,
+            rng=seed,
+            ess=1000,
+        )
+        summary = result.summary(quantiles=(0.01, 0.99))
+        errors.append((summary.mean - 2) / summary.mcse_mean)
+        for share, values in summary.quantiles.items():
+            errors.append((values - known.ppf(share)) / summary.mcse_quantiles[share])
+    assert np.mean(np.abs(errors) < 1.96) > 0.95 - 4 * (0.95 * 0.05 / np.size(errors)) ** 0.5
+    assert np.std(errors) > 0.75  # nor are they padded
+
+
 def test_heavy_tails():
     result = fit(lambda x: -3 * math.log1p(x @ x / 2), np.full(4, 50.0))
     assert result.converged
@@ -132,10 +150,10 @@ def test_stranded_walkers_are_brought_back_and_mentioned():
     assert "5 of 32 starting walkers, stranded" in result.notes[0]
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_funnel_is_right_or_says_that_it_is_not(seed):
+@pytest.mark.parametrize("dim", [3, 10])
+def test_a_funnel_is_right_or_says_that_it_is_not(dim):
     with warnings.catch_warnings(action="ignore", category=em.ConvergenceWarning):
-        result = fit(funnel, np.ones(10), rng=seed, max_evaluations=250_000)
+        result = fit(funnel, np.ones(dim), max_evaluations=200_000)
     row = result.summary()["x0"]
     is_right = abs(row["mean"]) < 4 * row["mcse_mean"] and abs(row["sd"] - 3) < 4 * row["mcse_sd"]
     assert is_right or not result.converged

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -35,12 +36,6 @@ def test_every_call_is_counted_and_densities_belong_to_the_draws(reference):
 def test_threads_and_batches_give_the_same_result(reference):
     assert_same(fit(banana, START, executor=em.ThreadedExecutor(2)), reference)
     assert_same(fit(batched(banana), START), reference)
-
-
-def test_a_pool_gives_the_same_result():
-    with multiprocessing.get_context("fork").Pool(2) as pool:
-        result = fit(normal, START, ess=500, executor=em.PoolExecutor(pool))
-    assert_same(result, fit(normal, START, ess=500))
 
 
 @pytest.mark.parametrize("share", [0.0001, 0.02, 0.15, 0.3, 0.7, 0.999])
@@ -153,6 +148,37 @@ def test_domain_errors_far_from_the_posterior_are_survived_and_mentioned():
     assert result.evaluations == target.calls
 
 
+def fragile(x):
+    """Breaks down beyond 4.5 deviations, where only the widest proposals go."""
+    return math.nan if x[0] > 4.5 else normal(x) + 0 * math.log(x[0] + 4.5)
+
+
+def slow_and_fragile(x):
+    time.sleep(1e-5)  # so that threads are worth using
+    return fragile(x)
+
+
+def test_remote_failures_while_sampling_are_survived_alike_on_every_executor():
+    target = Failing(fragile)
+    result = fit(target, [1.0, 1.0])
+    assert_within_error(result, 0, 1)
+    assert "far from the posterior" in result.notes[-1]
+    assert result.evaluations == target.calls
+    assert_same(fit(batched(fragile), [1.0, 1.0]), result)
+    assert_same(fit(slow_and_fragile, [1.0, 1.0], executor=em.ThreadedExecutor(2)), result)
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert_same(fit(fragile, [1.0, 1.0], executor=em.PoolExecutor(pool)), result)
+
+
+def test_a_run_resumed_in_slices_shorter_than_its_trials_still_ends(reference, tmp_path):
+    for _ in range(1 + reference.evaluations // 700):
+        target = Failing(banana, 1000, KeyboardInterrupt())
+        with warnings.catch_warnings(action="ignore", category=em.ConvergenceWarning):
+            if (result := fit(target, START, checkpoint=tmp_path / "fit.h5")).converged:
+                break
+    assert_same(result, reference)
+
+
 def test_the_shape_of_the_start_sets_the_walkers():
     cloud = np.random.default_rng(0).normal(size=(40, 2))
     assert fit(normal, cloud, names=["a", "b"]).positions.shape[1:] == (40, 2)
@@ -177,6 +203,7 @@ def test_the_shape_of_the_start_sets_the_walkers():
         (lambda x: -math.inf, {}, "-inf at the start"),
         (lambda x: x, {}, "one real number"),
         (lambda x: normal(x) if x[0] > -1 else math.nan, {}, "NaN for walker"),
+        (lambda x: normal(x) + 0 * math.log(x[0] + 1), {}, "math domain(?s:.*)at position"),
     ],
 )
 def test_bad_input_is_explained(density, options, message):

@@ -72,6 +72,9 @@ def test_a_proposal_that_is_the_target_is_always_accepted(kind, scale):
     move = kind(scale * means, scale * roots, dof=5, weights=[0.2, 0.8])
     state = start(target, scale * cloud(16, 2), move=move).step(3)
     np.testing.assert_allclose(state.current_state().acceptance_probabilities, 1, rtol=1e-9)
+    positions = state.current_state().positions
+    expected = [target(x) - 2 * np.log(scale) for x in positions]
+    np.testing.assert_allclose(move.log_density(positions), expected, rtol=1e-9)
 
 
 def test_the_moment_check_notices_a_broken_hastings_term():

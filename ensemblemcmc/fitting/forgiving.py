@@ -1,0 +1,96 @@
+"""Surviving a log density that breaks down far from the posterior.
+
+The search and heavy-tailed proposals go where users never meant their function to be called, and
+where an exponential overflows or a matrix is singular. Such points count as outside the support.
+Near the walkers, a failure is an error as in any other sampler.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemblemcmc.compiling.callbacks import Callback, bind_python
+from ensemblemcmc.executors.base import Executor
+from ensemblemcmc.fitting.factors import inverse, spread_of
+from ensemblemcmc.targets.base import ENDLESS, NO_ROW, Batch, Evaluator, Target
+from ensemblemcmc.targets.bounds import Bounds, to_free
+
+_DOMAIN_ERRORS = ArithmeticError, ValueError  # LinAlgError is one
+_PENDING = -1.2345e308  # marks a row that has no value yet; a NaN may be the target's own
+_REMOTE = 0.75  # times the range of the middle 80%, beyond that: 3.2 deviations of a Gaussian
+
+
+def is_remote(position: np.ndarray, walkers: np.ndarray, bounds: Bounds) -> bool:
+    """Whether it lies far outside the walkers, along a parameter or across their correlations."""
+    points = to_free(bounds, np.vstack([walkers, position]))[0]
+    white = (points - points[:-1].mean(axis=0)) @ inverse(spread_of(points[:-1])).T
+    radii = np.linalg.norm(white, axis=1)
+    low, high = np.quantile(points[:-1], [0.1, 0.9], axis=0)
+    excess = np.maximum(low - points[-1], points[-1] - high)
+    return bool((excess > _REMOTE * (high - low)).any() or radii[-1] > 2 * radii[:-1].max())
+
+
+@dataclass(frozen=True)
+class ForgivingExecutor(Executor):
+    """Evaluates on `executor`. A failure becomes -inf if `forgives` its position."""
+
+    executor: Executor
+    forgives: Callable[[np.ndarray], bool]
+
+    def evaluator(self, target: Target, batch: Batch) -> Evaluator:
+        strict = self.executor.evaluator(target, batch)
+        return _GuardedEvaluator(strict, Guard(strict, batch, self.forgives))
+
+
+class _GuardedEvaluator(Evaluator):
+    def __init__(self, strict: Evaluator, guard: "Guard") -> None:
+        super().__init__(bind_python(guard), strict.row)
+        self._strict = strict
+
+    def take_failed_rows(self) -> slice | None:
+        return self._strict.take_failed_rows()
+
+
+class Guard:
+    """A callback for rows of `batch`. It leaves in place a NaN that it does not forgive."""
+
+    def __init__(
+        self, strict: Evaluator, batch: Batch, forgives: Callable[[np.ndarray], bool]
+    ) -> None:
+        self._strict, self._batch, self._forgives = strict, batch, forgives
+        self._steps_left = ENDLESS  # to an executor, all batches are one run
+
+    def __call__(self, start: int, stop: int) -> int:
+        positions = self._batch.positions.copy()  # a target may spoil them
+        values = self._batch.values[start:stop]
+        values.fill(_PENDING)
+        self._fill(start, stop, positions)
+        if not values[values.argmax()] < np.inf:  # quicker than max, and also finds a NaN
+            for row in np.flatnonzero(~(values < np.inf)):
+                if self._forgives(positions[start + row]):
+                    values[row] = -np.inf
+        return 0
+
+    def _fill(self, start: int, stop: int, positions: np.ndarray) -> None:
+        def step(evaluate: Callback, _: int) -> int:
+            evaluate(start, stop)
+            return 1
+
+        try:
+            self._steps_left -= self._strict.run(step, self._steps_left)
+            return
+        except _DOMAIN_ERRORS:
+            row = start if stop == start + 1 else int(self._strict.row[0])
+            if row != NO_ROW and not self._forgives(positions[row]):
+                raise
+        self._strict.take_failed_rows()
+        self._batch.positions[:] = positions
+        if row == NO_ROW:  # a batch function does not say which row failed
+            self._fill(start, middle := (start + stop) // 2, positions)
+            self._fill(middle, stop, positions)
+            return
+        self._batch.values[row] = -np.inf
+        for first, end in (start, row), (row + 1, stop):
+            if _PENDING in self._batch.values[first:end]:
+                self._fill(first, end, positions)
