@@ -22,11 +22,14 @@ from ensemblemcmc.targets.bounds import Bounds, from_free, to_free
 # Over the root of the effective sample size: a third of the Monte Carlo error of a mean, if the
 # missed mass lies two or three standard deviations out.
 _TOLERANCE = 0.12
+_MOST_MISSED = 0.0012  # however short the run: more would shift the 1% quantiles
 _HARMLESS_EXCESS = 1.2  # of a log importance weight over their median
 _TOP_SHARES = np.array([0, 0.001, 0.003, 0.01])  # of the draws, by importance weight
 _SLACK = 2.0  # for the noise in those shares and in the estimates
 _ROUNDS = 6
 _WIDENING = 1.15
+_MANY_SCALES = 3.0  # the spread of the log density, over a Gaussian's
+_THOROUGHNESS = 3  # times as many points and rounds, for such a target
 
 
 class Gap(NamedTuple):
@@ -38,7 +41,7 @@ class Audit:
     def __init__(self, draws: History, mixture: MoveMixture, bounds: Bounds, ess: float) -> None:
         moves: list[Any] = [mixture.moves[i] for i in np.argsort(mixture.weights)[::-1]]
         self._move = next(move for move in moves if hasattr(move, "log_density"))
-        self._bounds, self._tolerance = bounds, _TOLERANCE / ess**0.5
+        self._bounds, self._tolerance = bounds, min(_TOLERANCE / ess**0.5, _MOST_MISSED)
         positions = draws.positions.reshape(-1, len(bounds.lower))
         log_weights = draws.logdensities.ravel() - self._move.log_density(positions)
         self._log_evidence = -_log_mean_exp(-log_weights)
@@ -50,23 +53,29 @@ class Audit:
         self._points, log_jacobians = to_free(bounds, positions[distinct])
         self._heights = draws.logdensities.ravel()[distinct] + log_jacobians
         self._shape = spread_of(self._points)
+        #: As a funnel does, where an audit of the usual size can overlook the neck.
+        self.spans_many_scales = self._heights.std() > _MANY_SCALES * (len(self._shape) / 2) ** 0.5
 
     def gaps(self, rng: np.random.Generator) -> Task[list[Gap]]:
         """The regions that hold clearly more probability than draws."""
-        spots = weak_spots(self._heights, self._log_weights, 20 + 3 * len(self._shape))
-        found = yield from together(
-            self._follow(self._points[rows], rng)
-            for rows in spots
+        size = 20 + 3 * len(self._shape)
+        spots = [
+            rows
+            for rows in weak_spots(self._heights, self._log_weights, size)
             if self._log_weights[rows].max() > self._usual + _HARMLESS_EXCESS
-        )
+        ]
+        if self.spans_many_scales:  # the highest draws are at the mouth of any neck
+            spots.append(np.argsort(self._heights, kind="stable")[-size:])
+        found = yield from together(self._follow(self._points[rows], rng) for rows in spots)
         return [gap for gap in found if gap.mass > self._tolerance]
 
     def _follow(self, elite: np.ndarray, rng: np.random.Generator) -> Task[Gap]:
         dim = elite.shape[1]
-        count, worth = 60 + 12 * dim, np.ones(len(elite))
+        effort = _THOROUGHNESS if self.spans_many_scales else 1
+        count, worth = effort * (60 + 12 * dim), np.ones(len(elite))
         samplers: list[Mixture] = []
         points, heights, log_weights = np.empty((0, dim)), np.empty(0), np.empty(0)
-        for round_ in range(_ROUNDS):
+        for round_ in range(effort * _ROUNDS):
             sampler = enclosing(elite, worth, self._shape)
             samplers.append(sampler._replace(choleskys=_WIDENING * sampler.choleskys))
             new = samplers[-1].draw(count, rng)
@@ -78,12 +87,12 @@ class Audit:
             masses = np.exp(heights - pooled - self._log_evidence) / len(points)
             beyond = (log_weights > self._levels[:, None]) @ masses
             rows = (log_weights >= np.sort(log_weights)[-count // 4]) & (masses > 0)
-            if rows.sum() < 5 + dim or (round_ >= 2 and beyond[1] < self._tolerance / 10):
+            if rows.sum() < 5 + dim or (round_ >= 2 * effort and beyond[1] < self._tolerance / 10):
                 break
             elite, worth = points[rows], np.sqrt(masses[rows])  # so that no few points rule the fit
             worth *= worth.sum() / (worth @ worth)
         missed = min(max(*(beyond - _SLACK * _TOP_SHARES), 1e-300), 1.0)
-        covers = samplers[::-2]
+        covers = samplers[:: -2 * effort]
         return Gap(
             missed, [Peak(c.means[0], c.choleskys[0], math.log(missed), False) for c in covers]
         )

@@ -24,6 +24,11 @@ _MISSED_REGION = (
     "An audit found probability in a narrow or remote region that the draws had missed, such as "
     "the neck of a funnel, so sampling began again. Other parameters might sample much faster."
 )
+_FUNNEL = (
+    "Audits keep finding probability that the draws miss, and the posterior is far narrower in "
+    "some places than in others, as a funnel is. Write hierarchical parameters in non-centred "
+    "form: sample z, and set x = mean + scale * z."
+)
 
 
 class Run:
@@ -108,6 +113,10 @@ class Run:
         spent = plan.spent + scanner.evaluations
         if not gaps:
             return window.replanned(spent=spent, audited=window.length)
+        # Each further audit would be one more chance to overlook what is known to be there.
+        if audit.spans_many_scales and _MISSED_REGION in plan.findings.notes:
+            self._progress.count(spent + window.evaluations)
+            raise Hopeless(_FUNNEL)
         findings = plan.findings.adding(_MISSED_REGION, [p for gap in gaps for p in gap.peaks])
         return self._adapter.relearned(window.replanned(spent=spent, findings=findings), found)
 

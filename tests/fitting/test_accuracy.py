@@ -154,9 +154,13 @@ def test_stranded_walkers_are_brought_back_and_mentioned():
 def test_a_funnel_is_right_or_says_that_it_is_not(dim):
     with warnings.catch_warnings(action="ignore", category=em.ConvergenceWarning):
         result = fit(funnel, np.ones(dim), max_evaluations=200_000)
-    row = result.summary()["x0"]
-    is_right = abs(row["mean"]) < 4 * row["mcse_mean"] and abs(row["sd"] - 3) < 4 * row["mcse_sd"]
-    assert is_right or not result.converged
+    if not result.converged:
+        return
+    summary = result.summary(quantiles=(0.01, 0.99))
+    assert abs(summary.mean[0]) < 4 * summary.mcse_mean[0]
+    assert abs(summary.sd[0] - 3) < 4 * summary.mcse_sd[0]
+    for share, values in summary.quantiles.items():
+        assert abs(values[0] - 3 * stats.norm.ppf(share)) < 5 * summary.mcse_quantiles[share][0]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from scipy import stats
 
 import ensemblemcmc as em
 from ensemblemcmc.ensemble.records import History
-from ensemblemcmc.fitting import run
+from ensemblemcmc.fitting import adaptation, run
 from ensemblemcmc.fitting.audit import Audit
 from ensemblemcmc.fitting.search.seeding import search
 from ensemblemcmc.fitting.search.tasks import perform
@@ -39,6 +39,8 @@ def test_a_walker_that_no_move_frees_in_warm_up_is_brought_back_and_mentioned(mo
     def with_a_far_trap(x):
         return max(normal(x), normal(x - 1e6) - 45)
 
+    # After a short first window, the learned proposal would cover the walker and fetch it.
+    monkeypatch.setattr(adaptation, "_FIRST_SWEEPS", 200)
     monkeypatch.setattr(run, "search", careless_search)
     result = fit(with_a_far_trap, np.zeros(3))
     assert_within_error(result, 0, 1)
