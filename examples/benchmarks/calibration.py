@@ -34,7 +34,7 @@ def truths(problem):
         [
             [
                 known.mean(),
-                known.std() if known.stats("k") < np.inf else np.nan,
+                known.std() if known.stats(moments="k") < np.inf else np.nan,
                 *known.ppf(QUANTILES),
             ]
             for known in problem.marginals.values()

@@ -81,7 +81,8 @@ def run_emcee_de(target, ball) -> Stages:
 def run_zeus(target, ball) -> Stages:
     np.random.seed(0)  # noqa: NPY002 (zeus uses both global generators)
     random.seed(0)
-    sampler = zeus.EnsembleSampler(*ball.shape, target, vectorize=True, verbose=False)
+    # Its default limit on stepping out is too low for a start in a small ball.
+    sampler = zeus.EnsembleSampler(*ball.shape, target, maxiter=1e6, vectorize=True, verbose=False)
     sampler.run_mcmc(ball, 200, progress=False)
     while True:
         yield (chain := sampler.get_chain())
@@ -119,7 +120,7 @@ def peer_cost(run: Callable[..., Stages], problem) -> Cost:
         if sizes[burn] >= PEER_GOAL or target.calls >= PEER_LIMIT:
             break
         started = time.process_time()
-    is_bound = sizes[burn] < 3 * len(ball)
+    is_bound = bool(sizes[burn] < 3 * len(ball))
     wrong = not is_bound and is_wrong(chain[int(burn * len(chain)) :], problem)
     return Cost(growth * target.calls, growth * seconds, is_bound, wrong)
 
