@@ -23,16 +23,12 @@ NAMES = "rate (km/s/Mpc)", "offset (km/s)", "scatter (km/s)"
 def logdensity(position, distance, velocity):
     """Flat priors on the rate, the offset and the logarithm of the scatter."""
     rate, offset, scatter = position
-    if scatter <= 0:
-        return -np.inf
     residuals = (velocity - rate * distance - offset) / scatter
     return -np.sum(residuals**2) / 2 - (len(velocity) + 1) * np.log(scatter)
 
 
-initial = np.random.default_rng(0).normal([400, 0, 200], 10, size=(32, 3))
-state = em.initialize(1, logdensity, initial, args=(DISTANCE, VELOCITY))
-positions = state.step(1000).sample(10_000).positions
-
-print(state.compilation)
-for name, values in zip(NAMES, positions.T, strict=True):
-    print(f"{name:16} {values.mean():6.0f} +- {values.std():.0f}")
+bounds = None, None, (0, None)
+result = em.fit(
+    logdensity, [0, 0, 1], args=(DISTANCE, VELOCITY), bounds=bounds, names=NAMES, rng=1, ess=10_000
+)
+print(result.summary())

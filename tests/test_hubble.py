@@ -9,8 +9,10 @@ from tests.support.truth import assert_moments
 
 def test_the_example_gives_the_exact_posterior(capsys):
     example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "hubble.py"))
-    assert "compiled: a Numba function" in capsys.readouterr().out
+    result = example["result"]
+    assert result.metadata["compiled"]
+    assert "Converged" in capsys.readouterr().out
     # With these priors the line is Student's t about least squares, with 22 degrees of freedom.
     line = stats.linregress(example["DISTANCE"], example["VELOCITY"])
     sd = np.array([line.stderr, line.intercept_stderr]) * np.sqrt(22 / 20)
-    assert_moments(example["positions"][..., :2], [line.slope, line.intercept], sd)
+    assert_moments(result.positions[..., :2], [line.slope, line.intercept], sd)
