@@ -130,13 +130,18 @@ def test_a_sweep_tabulates_and_overlays_its_kernels():
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="needs numba-cuda")
-def test_the_cuda_simulator_draws_what_the_cpu_does():
+@pytest.mark.parametrize("simulate", [True, False], ids=["simulator", "stand_in_gpu"])
+def test_cuda_draws_what_the_cpu_does(simulate):
+    """Only the stand-in shows that the waveform compiles for a GPU."""
     tiny = "--n-chains=8", "--warmup-steps=4", "--block-draws=8", "--max-production-blocks=1"
     assert run(*tiny, "--outdir=cpu") == 1
     arguments = "gw", "run", *SOURCE, *tiny, "--no-plot", "--executor=cuda", "--outdir=device"
-    environment = {"NUMBA_ENABLE_CUDASIM": "1", "PYTHONPATH": str(Path(__file__).parents[2])}
+    root = str(Path(__file__).parents[2])
+    environment = {"NUMBA_ENABLE_CUDASIM": str(int(simulate)), "PYTHONPATH": root}
+    script = "" if simulate else "import tests.support.stand_in_gpu\n"
+    script += "from ensemblemcmc import cli\ncli.main()"
     done = subprocess.run(
-        [sys.executable, "-m", "ensemblemcmc", *arguments],
+        [sys.executable, "-c", script, *arguments],
         env=os.environ | environment,
         capture_output=True,
         text=True,

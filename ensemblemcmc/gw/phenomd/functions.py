@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.targets.dual import Real, chain, value
 
 # Taylor series in x**2, which are exact to rounding within a quarter of a turn.
 _COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(11))
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(11))
+# Adding this and taking it away rounds to a whole number. np.floor does not compile for a GPU.
+_ROUNDER = 1.5 * 2**52
 
 
 @jitable
@@ -34,7 +34,7 @@ def polynomial_slope(coefficients: Any, x: Real) -> Real:
 def cos_and_sin(angle: Real) -> tuple[Real, Real]:
     """Several times faster than libm's, and as accurate as the angle's own rounding."""
     turns = value(angle) * (0.5 / math.pi)
-    half = math.pi * (turns - np.floor(turns + 0.5))
+    half = math.pi * (turns - (turns + _ROUNDER - _ROUNDER))
     half_cos, half_sin = polynomial(_COSINE, half * half), half * polynomial(_SINE, half * half)
     cos, sin = 1 - 2 * half_sin * half_sin, 2 * half_sin * half_cos
     return chain(angle, cos, -sin), chain(angle, sin, cos)
