@@ -19,16 +19,22 @@ class Adam:
 
     `average` follows them over the last tenth of the steps, or the last hundred, which removes
     most of the noise of small batches.
+
+    `shrinkage`, a number or one for each parameter, pulls towards zero. A parameter stays at zero
+    unless its mean gradient is more than that share of the gradient's root mean square.
     """
 
-    def __init__(self, parameters: ArrayLike, rate: float = 3e-3) -> None:
+    def __init__(self, parameters: ArrayLike, rate: float = 3e-3, shrinkage: ArrayLike = 0) -> None:
         finite_number("rate", rate)
         if rate <= 0:
             raise ValueError(f"rate must be positive, got {rate}")
         self.rate, self.steps, self._usual_norm = float(rate), 0, math.inf
-        self._state = zeros(4, np.size(parameters))
+        self._state = zeros(5, np.size(parameters))
         self.parameters, self.average = self._state[:2]
         self._state[:2] = np.ravel(parameters)
+        self._state[-1] = shrinkage
+        if not (self._state[-1] >= 0).all():
+            raise ValueError(f"shrinkage must not be negative, got {shrinkage!r}")
 
     def step(self, gradient: np.ndarray, pace: float = 1.0) -> None:
         """Step at `pace` times the rate. A gradient that is not finite is passed over."""
@@ -53,12 +59,14 @@ def settling(step: np.ndarray, steps: int) -> np.ndarray:
 
 @jit
 def _update(
-    state: np.ndarray, gradient: np.ndarray, shrink: float, rate: float, blend: float
+    state: np.ndarray, gradient: np.ndarray, damping: float, rate: float, blend: float
 ) -> None:
-    parameters, average, mean, square = state[0], state[1], state[2], state[3]
+    parameters, average, shrinkage = state[0], state[1], state[-1]
+    mean, square = state[2], state[3]
     for i in range(len(gradient)):
-        slope = shrink * gradient[i]
+        slope = damping * gradient[i]
         mean[i] = _MOMENTUM * mean[i] + (1 - _MOMENTUM) * slope
         square[i] = _MEMORY * square[i] + (1 - _MEMORY) * slope * slope
-        parameters[i] -= rate * mean[i] / (math.sqrt(square[i]) + _FLOOR)
+        moved = parameters[i] - rate * mean[i] / (math.sqrt(square[i]) + _FLOOR)
+        parameters[i] = math.copysign(max(abs(moved) - rate * shrinkage[i], 0.0), moved)
         average[i] += blend * (parameters[i] - average[i])

@@ -24,6 +24,8 @@ _COUPLING = np.dtype(
 )
 #: Rows that the forward or inverse pass leaves behind for each coordinate that a coupling changes.
 NOTES = 5
+#: A bias or a weight into a hidden unit; a weight into an output from an input; or from the rest.
+INNER, DIRECT, HIDDEN = range(3)
 
 
 class Plan(NamedTuple):
@@ -90,6 +92,15 @@ class Architecture:
             couplings[k] = len(given), len(changed), unit, note, start, stop
             unit, note, start = unit + edges[k, -1], note + NOTES * len(changed), stop
         return Plan(couplings, coordinates, edges, self.bins)
+
+    def roles(self) -> np.ndarray:
+        """INNER, DIRECT or HIDDEN for each parameter."""
+        roles = np.full(self.size, INNER, np.int8)
+        for coupling, edges in zip(self.plan.couplings, self.plan.edges, strict=True):
+            stop, sources = coupling["stop"] * LANES, edges[-2]
+            last = roles[stop - sources * (edges[-1] - sources) : stop].reshape(-1, sources, LANES)
+            last[:, 1 : edges[0]], last[:, edges[0] :] = DIRECT, HIDDEN
+        return roles
 
     def initial_parameters(self, generator: np.random.Generator) -> np.ndarray:
         """Random hidden layers and outputs of zero, which make every coupling the identity."""

@@ -22,6 +22,8 @@ from ensemblemcmc.rng.keys import Seed
 
 _DEFAULT_KERNEL, _PILOT_KERNEL = NUTS(), NUTS(max_depth=6)
 _PILOT_STEPS = 120
+_HIDDEN = (8,)
+_TIED = 0.1  # the share of a coordinate's deviation that those before it leave unexplained
 
 
 def sample_neutra(
@@ -85,12 +87,17 @@ def sample_neutra(
 
 
 def _pilot_flow(chains: Chains) -> Flow:
-    """The Gaussian that a short warm-up finds, as a flow that is ready to be fitted."""
-    flow = realnvp(chains.dim)  # first, since it may be refused
+    """The Gaussian that a short warm-up finds, as a flow that is ready to be fitted.
+
+    Chance correlations would tilt a funnel's axis, so only very strong ones are kept.
+    """
+    flow = realnvp(chains.dim, hidden=_HIDDEN, autoregressive=True)  # first: it may be refused
     warm_up(chains, _PILOT_KERNEL, _PILOT_STEPS)
     linear = chains.preconditioner
     columns = linear.stretch(np.eye(chains.dim))
     scale = cholesky(np.einsum("ki,kj->ij", columns, columns))
+    spreads = np.linalg.norm(scale, axis=1)
+    scale = scale if (scale.diagonal() < _TIED * spreads).any() else spreads
     return flow.replace(location=linear.forward(np.zeros((1, chains.dim)))[0][0], scale=scale)
 
 

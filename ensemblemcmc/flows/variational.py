@@ -9,6 +9,7 @@ import numpy as np
 from ensemblemcmc.checks import whole_number
 from ensemblemcmc.executors.base import Executor, SerialExecutor, require_executor
 from ensemblemcmc.flows.adam import Adam, settling
+from ensemblemcmc.flows.architecture import HIDDEN, INNER
 from ensemblemcmc.flows.flow import Fit, Flow, require_flow
 from ensemblemcmc.flows.objectives import add_path_gradient
 from ensemblemcmc.flows.passes import FORWARD
@@ -19,7 +20,10 @@ from ensemblemcmc.gradient.transformations.bounded import Bounded
 from ensemblemcmc.rng.keys import Seed, derive_key, substream
 from ensemblemcmc.targets.bounds import Bounds, as_bounds, from_free
 
-STEPS, BATCH_SIZE, RATE = 1000, 32, 3e-3
+STEPS, BATCH_SIZE, RATE = 1500, 32, 7e-3
+# Noise in weights that should be zero ruins the tails, which the flow's own draws rarely test. So
+# weights shrink to zero unless they matter, and hidden units get only what the direct ones leave.
+_SHRINKAGE, _DIRECT_SHARE = 0.05, 0.4
 _SHARING_SECONDS = 0.01  # a batch that takes longer than this is worth an executor's overhead
 
 
@@ -86,8 +90,10 @@ def descend(
 ) -> Fit:
     steps = whole_number("steps", steps)
     batch_size = whole_number("batch_size", batch_size, minimum=1)
-    adam = Adam(flow.parameters, rate)
+    roles = flow.architecture.roles()
+    adam, is_direct = Adam(flow.parameters, rate, _SHRINKAGE * (roles != INNER)), roles != HIDDEN
     workspace, log_dets = flow.workspace(adam.parameters), np.empty(batch_size)
+    direct_steps = 0 if flow.parameters[~is_direct].any() else _DIRECT_SHARE * steps
     losses, misses = np.empty(steps), 0
     for step, pace in enumerate(settling(np.arange(steps), steps).tolist()):
         latents = generator.standard_normal((batch_size, flow.dim))
@@ -106,5 +112,7 @@ def descend(
             )
         workspace.gradient.fill(0.0)
         add_path_gradient(workspace.tile, latents, gradients)
+        if step < direct_steps:
+            workspace.gradient *= is_direct
         adam.step(workspace.gradient, pace)
     return Fit(flow.replace(parameters=adam.average), losses, steps * batch_size)
