@@ -7,16 +7,18 @@ however narrow they are, and each round's weights mend the proportions that the 
 
 import numpy as np
 
+from ensemblemcmc.flows.flow import Flow
 from ensemblemcmc.flows.jumps import Evaluate
 from ensemblemcmc.flows.likelihood import fit_draws
-from ensemblemcmc.flows.proposal import FlowProposal, Proposer
+from ensemblemcmc.flows.proposal import HULL_SCALE, FlowProposal, Proposer
 from ensemblemcmc.targets.bounds import to_free
 
 _DRAWS_PER_DIMENSION, _FEWEST_DRAWS = 400, 1000
 _KEPT_EFFICIENCY = 0.6  # of the best that any power reaches
 _LEAST_EFFICIENCY = 0.15
 _MOST_ROUNDS, _PATIENCE = 100, 6
-_FIT_STEPS = 200
+_FIT_STEPS, _DEFENCE = 200, 0.2
+_SMALL_CHANGE = 0.2  # in standard deviations
 _FACTORS = 2.0 ** np.arange(-4, 12, 0.25)
 
 
@@ -24,14 +26,16 @@ def explore(
     proposal: FlowProposal, evaluate: Evaluate, generator: np.random.Generator
 ) -> FlowProposal:
     """The first round draws from the broad part of `proposal` alone."""
-    count, bounds = max(_FEWEST_DRAWS, _DRAWS_PER_DIMENSION * proposal.dim), proposal.bounds
-    source = FlowProposal(proposal.broad, defence=1, scale=proposal.broad.scale, bounds=bounds)
-    highest, stalled = -np.inf, 0
+    count, broad = max(_FEWEST_DRAWS, _DRAWS_PER_DIMENSION * proposal.dim), proposal.broad
+    settings = {"location": broad.location, "scale": broad.scale, "bounds": proposal.bounds}
+    source = FlowProposal(broad.replace(scale=broad.scale / HULL_SCALE), defence=1, **settings)
+    highest, stalled = np.full(2, -np.inf), 0
     for _ in range(_MOST_ROUNDS):
         points, densities, values = _draw_round(source, evaluate, count, generator)
         if len(points) < 4 * (proposal.dim + 1):
             break
-        height, values = np.median(values), values - values.max()
+        # The first rises on the way up a slope, and the second as the flow widens to the target.
+        heights, values = np.median([values, values - densities], axis=1), values - values.max()
         power = _next_power(values, densities)
         log_weights = power * values - densities
         log_weights -= log_weights.max()
@@ -42,9 +46,12 @@ def explore(
         fit = fit_draws(
             proposal.flow, points, np.exp(log_weights), goal, steps=_FIT_STEPS, rng=generator
         )
-        proposal = source = proposal.with_flow(fit.flow)
-        highest, stalled = max(highest, height), 0 if height > highest else stalled + 1
-        if power == share == 1 or stalled == _PATIENCE:
+        has_arrived = power == share == 1 and _is_near(proposal.flow, fit.flow)
+        proposal = proposal.with_flow(fit.flow)
+        source = FlowProposal(fit.flow, defence=_DEFENCE, **settings)
+        stalled = 0 if (heights > highest).any() else stalled + 1
+        highest = np.maximum(highest, heights)
+        if has_arrived or stalled == _PATIENCE:
             break
     return proposal
 
@@ -61,6 +68,13 @@ def _draw_round(
     inside = values > -np.inf
     free, log_jacobians = to_free(proposal.bounds, points[inside])
     return free, densities[inside] + log_jacobians, values[inside] + log_jacobians
+
+
+def _is_near(old: Flow, new: Flow) -> bool:
+    """Weights can look even while the flow is still creeping along a ridge far longer than it."""
+    shift = np.linalg.solve(old.scale, new.location - old.location)
+    growth = np.log(new.scale.diagonal() / old.scale.diagonal())
+    return bool(max(abs(shift).max(), abs(growth).max()) < _SMALL_CHANGE)
 
 
 def _next_power(values: np.ndarray, densities: np.ndarray) -> float:

@@ -21,16 +21,17 @@ from ensemblemcmc.targets.bounds import Bounds, as_bounds, constrain, contains, 
 UNIFORMS = 3
 _DOF = 4  # of both t distributions: twice the number of uniforms for the radius
 _TAIL_SHARE = 0.05
-_BROAD_SCALE = 2.0
+HULL_SCALE = 2.0
 _NUMBERS_PER_CALL = 2**13
 
 
 class FlowProposal:
-    """A mixture of the flow, its heavy-tailed twin, and a broad Student t.
+    """A mixture of the flow, its heavy-tailed twin, and two Student t distributions.
 
     The twin starts from a latent t distribution, and frees chains from tails that the flow makes
-    too thin. The broad part makes a share `defence` of the draws, and keeps every mode within its
-    reach in play. Its `location` and `scale` are by default the flow's, and twice the flow's.
+    too thin. The other two split a share `defence` of the draws. The hull has the flow's location
+    and twice its scale, and reaches past edges that the flow has learned too early. The broad part
+    keeps every mode within `scale` of `location` in play, and is by default a second hull.
 
     With `bounds`, the flow and the broad part are in free coordinates, and all draws are inside.
     """
@@ -53,7 +54,7 @@ class FlowProposal:
         if len(self.bounds.lower) != self.dim:
             raise ValueError(f"the bounds do not have the flow's {self.dim} dimensions")
         location = flow.location if location is None else location
-        scale = _BROAD_SCALE * flow.scale if scale is None else scale
+        scale = HULL_SCALE * flow.scale if scale is None else scale
         self.broad = realnvp(self.dim, 0, location=location, scale=scale)
 
     def with_flow(self, flow: Flow) -> Self:
@@ -93,12 +94,18 @@ class Proposer:
         rows = rows or max(LANES, _NUMBERS_PER_CALL // dim // LANES * LANES)
         self._proposal, self._parameters = proposal, zeros(len(proposal.flow.parameters))
         self._parameters[:] = proposal.flow.parameters
-        self._workspaces = proposal.flow.workspace(self._parameters), proposal.broad.workspace()
+        own = proposal.flow
+        wide = proposal.broad.replace(location=own.location, scale=HULL_SCALE * own.scale)
+        self._workspaces = (
+            own.workspace(self._parameters),
+            wide.workspace(),
+            proposal.broad.workspace(),
+        )
         log_height = math.lgamma((_DOF + dim) / 2) - math.lgamma(_DOF / 2)
         log_height -= dim / 2 * math.log(_DOF * math.pi)
         shares = defence, (1 - defence) * _TAIL_SHARE, (1 - defence) * (1 - _TAIL_SHARE)
-        flow, broad = (workspace.tile for workspace in self._workspaces)
-        mixture = _Mixture(flow, broad, *shares, log_height)
+        flow, hull, broad = (workspace.tile for workspace in self._workspaces)
+        mixture = _Mixture(flow, hull, broad, *shares, log_height)
         arrays = np.zeros((rows, dim)), np.zeros((rows, UNIFORMS)), np.zeros(rows)
         data = mixture, proposal.bounds, *arrays
         self._draw, self._measure = bind(_draw, *data), bind(_measure, *data)
@@ -148,8 +155,9 @@ def require_proposal(proposal: object, dim: int | None = None) -> None:
 
 class _Mixture(NamedTuple):
     flow: Tile
+    hull: Tile
     broad: Tile
-    broad_share: float
+    defence: float
     tail_share: float
     core_share: float
     log_height: float  # of the standard t distribution
@@ -159,22 +167,19 @@ class _Mixture(NamedTuple):
 def _draw(
     _: int, rows: int, mixture: _Mixture, bounds: Bounds, points: Any, uniforms: Any, __: Any
 ) -> int:
-    for start in range(0, rows, LANES):
-        count = gather(points, start, rows, mixture.flow.points)
-        for lane in range(count):
-            row, stretch = start + lane, 1.0
-            if uniforms[row, 0] < mixture.broad_share + mixture.tail_share:
-                chi_squared = -2 * math.log((1 - uniforms[row, 1]) * (1 - uniforms[row, 2]))
-                stretch = math.sqrt(_DOF / chi_squared)
+    tiles = mixture.broad, mixture.hull, mixture.flow
+    for row in range(rows):
+        if uniforms[row, 0] < mixture.defence + mixture.tail_share:
+            chi_squared = -2 * math.log((1 - uniforms[row, 1]) * (1 - uniforms[row, 2]))
             for i in range(points.shape[1]):
-                mixture.flow.points[i, lane] = mixture.broad.points[i, lane] = (
-                    stretch * points[row, i]
-                )
-        carry(mixture.flow, FORWARD)
-        carry(mixture.broad, FORWARD)
+                points[row, i] *= math.sqrt(_DOF / chi_squared)
+    for start in range(0, rows, LANES):
+        count = _carry_all(tiles, FORWARD, points, start, rows)
         for lane in range(count):
-            point, is_broad = points[start + lane], uniforms[start + lane, 0] < mixture.broad_share
-            images = mixture.broad.points if is_broad else mixture.flow.points
+            point, choice = points[start + lane], uniforms[start + lane, 0]
+            images = tiles[
+                int(choice >= mixture.defence / 2) + int(choice >= mixture.defence)
+            ].points
             for i in range(len(point)):
                 point[i] = images[i, lane]
             constrain(bounds, point, point)
@@ -185,33 +190,42 @@ def _draw(
 def _measure(
     _: int, rows: int, mixture: _Mixture, bounds: Bounds, points: Any, __: Any, densities: Any
 ) -> int:
-    flow, broad, dim = mixture.flow, mixture.broad, points.shape[1]
+    flow, hull, broad, dim = mixture.flow, mixture.hull, mixture.broad, points.shape[1]
     for row in range(rows):
         point = points[row]
         densities[row] = (
             -unconstrain(bounds, point, point) if contains(bounds, point) else -math.inf
         )
     for start in range(0, rows, LANES):
-        count = gather(points, start, rows, flow.points)
-        gather(points, start, rows, broad.points)
-        carry(flow, INVERSE)
-        carry(broad, INVERSE)
+        count = _carry_all((broad, hull, flow), INVERSE, points, start, rows)
         for lane in range(count):
-            near, far = squared_radius(flow, lane), squared_radius(broad, lane)
-            core = log_normal(near, dim) + flow.log_dets[lane]
-            tail = _log_student(mixture, near, dim) + flow.log_dets[lane]
-            wide = _log_student(mixture, far, dim) + broad.log_dets[lane]
+            core = log_normal(squared_radius(flow, lane), dim) + flow.log_dets[lane]
+            tail = _log_student(mixture, flow, lane)
+            near, far = _log_student(mixture, hull, lane), _log_student(mixture, broad, lane)
             if math.isnan(tail):  # the flow overflowed
                 core = tail = -math.inf
-            top = max(core, tail, wide)
+            top = max(core, tail, near, far)
             total = mixture.core_share * math.exp(core - top)
             total += mixture.tail_share * math.exp(tail - top)
-            total += mixture.broad_share * math.exp(wide - top)
+            total += mixture.defence / 2 * (math.exp(near - top) + math.exp(far - top))
             density = densities[start + lane] + top + math.log(total)
             densities[start + lane] = density if density < math.inf else -math.inf
     return 0
 
 
 @jitable
-def _log_student(mixture: _Mixture, squared_radius: float, dim: int) -> float:
-    return mixture.log_height - (_DOF + dim) / 2 * math.log(1 + squared_radius / _DOF)
+def _carry_all(
+    tiles: tuple[Tile, ...], direction: int, points: np.ndarray, start: int, stop: int
+) -> int:
+    count = 0
+    for tile in tiles:
+        count = gather(points, start, stop, tile.points)
+        carry(tile, direction)
+    return count
+
+
+@jitable
+def _log_student(mixture: _Mixture, tile: Tile, lane: int) -> float:
+    """The log density of a point that was carried back to a standard t distribution."""
+    decay = (_DOF + len(tile.points)) / 2 * math.log(1 + squared_radius(tile, lane) / _DOF)
+    return mixture.log_height - decay + tile.log_dets[lane]
