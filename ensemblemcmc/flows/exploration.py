@@ -5,6 +5,8 @@ the importance weights allow. All the modes that the broad draws reach are follo
 however narrow they are, and each round's weights mend the proportions that the last fit got wrong.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ensemblemcmc.flows.flow import Flow
@@ -18,6 +20,7 @@ _KEPT_EFFICIENCY = 0.6  # of the best that any power reaches
 _LEAST_EFFICIENCY = 0.15
 _MOST_ROUNDS, _PATIENCE = 100, 6
 _FIT_STEPS, _DEFENCE = 200, 0.2
+_WILDEST_LOG = 50.0
 _SMALL_CHANGE = 0.2  # in standard deviations
 _FACTORS = 2.0 ** np.arange(-4, 12, 0.25)
 
@@ -27,8 +30,10 @@ def explore(
 ) -> FlowProposal:
     """The first round draws from the broad part of `proposal` alone."""
     count, broad = max(_FEWEST_DRAWS, _DRAWS_PER_DIMENSION * proposal.dim), proposal.broad
-    settings = {"location": broad.location, "scale": broad.scale, "bounds": proposal.bounds}
-    source = FlowProposal(broad.replace(scale=broad.scale / HULL_SCALE), defence=1, **settings)
+    guard = partial(
+        FlowProposal, location=broad.location, scale=broad.scale, bounds=proposal.bounds
+    )
+    source = guard(broad.replace(scale=broad.scale / HULL_SCALE), defence=1)
     highest, stalled = np.full(2, -np.inf), 0
     for _ in range(_MOST_ROUNDS):
         points, densities, values = _draw_round(source, evaluate, count, generator)
@@ -48,7 +53,7 @@ def explore(
         )
         has_arrived = power == share == 1 and _is_near(proposal.flow, fit.flow)
         proposal = proposal.with_flow(fit.flow)
-        source = FlowProposal(fit.flow, defence=_DEFENCE, **settings)
+        source = guard(fit.flow, defence=_DEFENCE)
         stalled = 0 if (heights > highest).any() else stalled + 1
         highest = np.maximum(highest, heights)
         if has_arrived or stalled == _PATIENCE:
@@ -64,10 +69,13 @@ def _draw_round(
     points = proposer.draw(count, generator)
     densities = proposer.measure(points)
     points, densities = points[densities > -np.inf], densities[densities > -np.inf]
-    values = evaluate(points)
+    free, log_jacobians = to_free(proposal.bounds, points)
+    # A heavy tail on a logarithm gives numbers like 1e-200, at which users' arithmetic fails.
+    tame = abs(log_jacobians - np.median(log_jacobians)) < _WILDEST_LOG
+    values = np.full(len(points), -np.inf)
+    values[tame] = evaluate(points[tame])
     inside = values > -np.inf
-    free, log_jacobians = to_free(proposal.bounds, points[inside])
-    return free, densities[inside] + log_jacobians, values[inside] + log_jacobians
+    return free[inside], (densities + log_jacobians)[inside], (values + log_jacobians)[inside]
 
 
 def _is_near(old: Flow, new: Flow) -> bool:
