@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+
+import ensemblemcmc as em
+from ensemblemcmc import flows
+from ensemblemcmc.flows.jumps import Jumps
+from tests.flows.cases import assert_occupancy, mixture, normal_args, ring
+from tests.support import posteriors
+from tests.support.ensembles import Counted
+from tests.support.truth import assert_matches_reference, assert_moments
+
+EVEN, UNEVEN = np.full(6, 1 / 6), 2.0 ** np.arange(6) / 63
+
+
+@pytest.mark.parametrize(
+    ("chains", "dim", "weights", "unit"),
+    [(1, 2, EVEN, 1.0), (4, 2, EVEN, 1e-4), (1, 2, UNEVEN, 1e5), (4, 4, UNEVEN, 1.0)],
+)
+def test_every_mode_of_the_ring_gets_its_share(chains, dim, weights, unit):
+    means = unit * ring(dim)
+    args = means, weights, unit / 2
+    result = flows.sample_imh(mixture, means[:chains], args, 6 * unit, 0, draws=8000 // chains)
+    assert_occupancy(result.positions, means, weights)
+    assert result.statistics["acceptance_rate"].mean() > (0.8 if dim == 2 else 0.6)
+    assert result.converged
+
+
+@pytest.mark.parametrize(("mean", "sd"), [(0.0, 1e-4), (30.0, 1.0), (0.0, 1e3)])
+def test_a_wrong_scale_is_survived(mean, sd):
+    result = flows.sample_imh(mixture, np.zeros((4, 3)), normal_args(3, mean, sd), rng=0)
+    assert_moments(result.positions, mean, sd)
+
+
+@pytest.mark.parametrize("name", ["kidiq", "kilpisjarvi"])
+def test_a_real_posterior_with_bounds(name):
+    posterior = posteriors.load(name)
+    starts = np.tile(posterior.start, (4, 1))
+    result = flows.sample_imh(
+        posterior.logdensity, starts, posterior.args, rng=0, bounds=posterior.bounds
+    )
+    assert_matches_reference(result.positions, posterior)
+
+
+@pytest.mark.parametrize("every", [1, 100], ids=["online", "in blocks"])
+def test_chains_train_a_proposal_from_nothing(every):
+    chains = flows.FlowChains(mixture, ring()[:4], (ring(), EVEN, 0.5), rng=0)
+    trainer = flows.Trainer(flows.FlowProposal(flows.spline_flow(2, scale=6)), rng=0)
+    draws = chains.jump(chains.learn(trainer, 1500, every), 2000)
+    assert draws.statistics["acceptance_rate"].mean() > 0.6
+    assert_occupancy(draws.positions, ring(), EVEN)
+
+
+def test_the_defence_brings_back_a_forgotten_mode():
+    def visits(defence):
+        means, flow = ring()[::3], flows.realnvp(2, location=[6, 0], scale=0.1)
+        chains = flows.FlowChains(mixture, means[:1], (means, np.ones(2), 0.5), rng=0)
+        proposal = flows.FlowProposal(flow, defence=defence, location=0, scale=6)
+        return (chains.jump(proposal, 20_000).positions[..., 0] < 0).any()
+
+    assert visits(0.03)
+    assert not visits(0.0)
+
+
+def test_previous_and_proposed_points_are_weighted_by_acceptance():
+    points, rows = np.arange(4.0).reshape(4, 1, 1), np.array([[0], [0], [2], [2]])
+    sample = Jumps(points, -points[..., 0], rows, np.array([[0.25], [0.5], [0]])).weighted()
+    np.testing.assert_array_equal(sample.points[:, 0], [0, 1, 2])
+    np.testing.assert_array_equal(sample.weights, [0.75 + 0.5, 0.25, 0.5 + 1])
+
+
+def test_a_collapse_is_reverted():
+    chains = flows.FlowChains(mixture, np.zeros((4, 2)), normal_args(2), rng=0)
+    good = flows.FlowProposal(flows.realnvp(2))
+    trainer = flows.Trainer(good, rate=1.0, rng=0)
+    assert chains.learn(trainer, 100, every=100, fit_steps=5) is not good
+    chains.learn(trainer, 100, every=100, fit_steps=0)
+    assert trainer.reverts == 1
+    np.testing.assert_array_equal(trainer.proposal.flow.parameters, good.flow.parameters)
+
+
+def test_a_seed_fixes_every_bit_on_any_executor():
+    def run(**options):
+        args = normal_args(2)
+        return flows.sample_imh(mixture, np.eye(2), args, rng=3, warmup=50, **options)
+
+    serial, threaded = run(draws=50), run(draws=50, executor=em.ThreadedExecutor(2))
+    np.testing.assert_array_equal(serial.positions, threaded.positions)
+    assert serial.metadata["flow"]["parameters"].tolist() == (
+        run(draws=500).metadata["flow"]["parameters"].tolist()
+    ), "the flow must be frozen while it proposes the reported draws"
+
+
+def test_every_call_is_counted_and_the_result_can_be_saved(tmp_path):
+    target = Counted()
+    result = flows.sample_imh(target, np.eye(2), rng=0, warmup=50, draws=50)
+    assert result.evaluations == target.calls
+    result.save(tmp_path / "result.h5")
+    assert flows.Flow.from_record(em.Result.load(tmp_path / "result.h5").metadata["flow"]).dim == 2
+
+
+@pytest.mark.parametrize(("fault", "error"), [(KeyError("mine"), KeyError), (np.inf, ValueError)])
+def test_a_failure_leaves_the_chains_where_they_were(fault, error):
+    chains = flows.FlowChains(Counted(30, fault), np.eye(2), rng=0)
+    with pytest.raises(error):
+        chains.jump(flows.FlowProposal(flows.realnvp(2)), 50)
+    np.testing.assert_array_equal(chains.positions, np.eye(2))
+
+
+def test_nan_is_rejected_and_reported():
+    result = flows.sample_imh(Counted(30, np.nan), np.eye(2), rng=0, warmup=10, draws=10)
+    assert "NaN at 1 proposal" in result.notes[0]
+
+
+def test_a_hopeless_flow_is_not_called_converged():
+    flow = flows.realnvp(3, scale=30)
+    result = flows.sample_imh(mixture, np.eye(3), normal_args(3), rng=0, flow=flow, warmup=0)
+    assert "of the proposals were accepted" in " ".join(result.reasons)
+
+
+def test_too_many_dimensions_are_refused():
+    with pytest.raises(ValueError, match="limit is 50"):
+        flows.sample_imh(mixture, np.zeros((2, 51)), normal_args(51))
