@@ -11,10 +11,6 @@ from numpy.typing import ArrayLike
 _THINNEST = 1e-14  # the least share of a coordinate's variance that the others leave unexplained
 
 
-class FlatDrawsError(ValueError):
-    """Draws do not span their dimensions."""
-
-
 def as_points(name: str, points: ArrayLike, dim: int | None = None) -> np.ndarray:
     """A finite float64 copy of shape (..., dim)."""
     array = as_finite(name, points)
@@ -64,7 +60,7 @@ def cholesky(covariance: np.ndarray) -> np.ndarray:
     for j in range(len(factor)):
         column = covariance[j:, j] - np.einsum("ik,k->i", factor[j:, :j], factor[j, :j])
         if not column[0] > _THINNEST * covariance[j, j]:
-            raise FlatDrawsError(
+            raise ValueError(
                 f"the draws do not span all {len(factor)} dimensions: coordinate {j} is constant, "
                 "or fixed by those before it. Use more distinct draws, and no derived quantities"
             )
