@@ -217,7 +217,7 @@ def _claim(path: str) -> Handle:
             if not log.lock(exclusive=True, patience=BRIEF_PATIENCE):
                 raise FileInUseError(
                     f"{path} is being written by another run, in this process or another. "
-                    "Let it finish, or give each run its own file."
+                    "Let it finish, close its `sample` generator, or give each run its own file."
                 )
             # Its last owner may have removed it while we waited.
             if log.is_at(log.path):

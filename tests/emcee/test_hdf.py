@@ -77,6 +77,18 @@ def test_steps_are_written_in_batches_and_all_can_be_read(path, commits, monkeyp
     assert_same_run(original.backends.HDFBackend(path), run(with_blobs, 100))
 
 
+def test_a_reader_inside_the_loop_sees_every_step(path, monkeypatch):
+    monkeypatch.setattr(hdf, "COMMIT_SECONDS", 1e9)
+    sampler, reader = new_sampler(backend=HDFBackend(path)), HDFBackend(path, read_only=True)
+    for step, state in enumerate(sampler.sample(cloud(), iterations=4), 1):
+        assert reader.iteration == step
+        np.testing.assert_array_equal(reader.get_last_sample().coords, state.coords)
+        with sampler.backend.open("a") as file:
+            file.attrs["note"] = step
+    assert_same_run(reader, run(steps=4))
+    assert not hdf._RUNNING
+
+
 def test_a_generator_that_is_kept_loses_nothing(path):
     sampler = new_sampler(backend=HDFBackend(path))
     steps = sampler.sample(cloud(), iterations=100)

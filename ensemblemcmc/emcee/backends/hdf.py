@@ -35,6 +35,8 @@ __all__ = ["HDFBackend", "TempHDFBackend", "does_hdf5_support_longdouble"]
 # A run commits when its oldest work that is not on disk is this old, or the work this large.
 COMMIT_SECONDS = 1.0
 _COMMIT_BYTES = 32 << 20
+# The backends that are in a run, by process, thread and path.
+_RUNNING: dict[tuple[int, int, str], "HDFBackend"] = {}
 
 
 class _UnknownRunError(MissingRunError, KeyError):
@@ -84,6 +86,8 @@ class HDFBackend(Backend):
             self._require_writable()
             return OpenFile(self._writing(replace=mode == "w"))
         self._commit()
+        if writer := _RUNNING.get(self._whereabouts()):  # this is a reader in its `sample` loop
+            writer._commit()
         return OpenFile(self._store.file.read())
 
     @property
@@ -167,6 +171,8 @@ class HDFBackend(Backend):
                 atexit.register(close)
                 stack.callback(setattr, self, "_backlog", None)
                 self._backlog = _Backlog()
+                stack.callback(_RUNNING.pop, whereabouts := self._whereabouts(), None)
+                _RUNNING[whereabouts] = self
             stack.callback(self._commit)
             yield
 
@@ -204,6 +210,9 @@ class HDFBackend(Backend):
         if self._located is None or self._located[:2] != (self.filename, self.name):
             self._located = self.filename, self.name, ChainStore(self.filename, self.name)
         return self._located[2]
+
+    def _whereabouts(self) -> tuple[int, int, str]:
+        return os.getpid(), threading.get_ident(), self._store.file.path
 
     def _commit(self) -> None:
         if self._backlog and self._backlog.steps:
