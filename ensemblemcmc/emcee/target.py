@@ -79,6 +79,10 @@ class SamplerTarget(Target):
         self._is_direct = self._direct.is_compiled or self._density.returns_numbers
         return is_outdated or self._is_direct != was_direct
 
+    def look_again(self) -> None:
+        if self._direct:
+            self._direct.look_again()
+
     def __call__(self, position: np.ndarray) -> Any:
         return self._compute(position[None].copy())[0][0]
 

@@ -1,17 +1,19 @@
 """The driver for walkers in host memory: it wires moves and target into the compiled loop."""
 
+import weakref
 from typing import Any
 
 import numpy as np
 
-from ensemblemcmc.compiling.callbacks import Callback, bind
+from ensemblemcmc.compiling.callbacks import Callback, bind, bind_python
 from ensemblemcmc.compiling.copying import RowWriter
 from ensemblemcmc.ensemble.errors import invalid_density, note_positions
 from ensemblemcmc.ensemble.loop import MOVE, Program, run_sweeps
+from ensemblemcmc.ensemble.moves.base import BaseMove
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
 from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.ensemble.schedule import Address
-from ensemblemcmc.ensemble.stages import InvalidDensityError
+from ensemblemcmc.ensemble.stages import InvalidDensityError, Stages
 from ensemblemcmc.ensemble.update import Transition, Walkers
 from ensemblemcmc.ensemble.workspace import Tally, new_workspace
 from ensemblemcmc.executors.base import Executor
@@ -40,7 +42,7 @@ class HostDriver:
         self._key: Key | None = None
         self._target: Target | None = None
         self._move_index = tally.move_index.reshape(())
-        self._stages = {index: move.stages(work) for index, move in mixture.active_moves()}
+        self._stages = {index: self._stages_of(move) for index, move in mixture.active_moves()}
         moves = np.zeros(len(mixture.moves), MOVE)
         for index, (propose, decide) in self._stages.items():
             moves[index] = groups[index], propose.handle, decide.handle
@@ -49,6 +51,16 @@ class HostDriver:
         self._publisher.aim([array[None] for array in self.transition])
         program = Program(mixture.as_schedule(), moves, self._publisher.callback.handle)
         self._loop = bind(run_sweeps, program, work.sweep, tally)
+
+    def _stages_of(self, move: BaseMove) -> Stages:
+        stages, driver = move.stages(self._work), weakref.proxy(self)
+
+        def propose(group: int, _: int) -> int:
+            length = stages.propose(group)
+            driver._target.look_again()
+            return length
+
+        return stages._replace(propose=bind_python(propose)) if move.calls_python else stages
 
     def prepare(self, target: Target, evaluations: int) -> None:
         previous, self._target = self._target, None  # an interrupt leaves no outdated evaluator

@@ -71,6 +71,11 @@ class AutomaticTarget(PythonTarget):
                 )
         return self._compiled is not before
 
+    def look_again(self) -> None:
+        if self._compiled and self._trusted[0] and not self._compiled.refresh():
+            self._reason = "a move changed a type, shape or function that it reads"
+            self._trusted[0] = False
+
     def __call__(self, position: np.ndarray) -> Any:
         code = self._code() if self.is_compiled else None
         value = code(position) if code and code.refresh() else None

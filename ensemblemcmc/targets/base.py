@@ -76,6 +76,9 @@ class Target(ABC):
         """
         return False
 
+    def look_again(self) -> None:  # noqa: B027
+        """Hear that the user's code has run within a run, and may have edited what this reads."""
+
     @abstractmethod
     def __call__(self, position: np.ndarray) -> Any:
         """The log density at one point, as a real scalar of the precision that the user gave."""

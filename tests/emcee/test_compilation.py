@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from ensemblemcmc.emcee.backends import HDFBackend
+from ensemblemcmc.emcee.moves import MHMove
 from tests.emcee.support import assert_same_run, new_sampler, run
 from tests.support.ensembles import cloud
 
@@ -78,6 +79,21 @@ def test_edits_between_steps_are_seen(monkeypatch):
                 sampler.log_prob_fn.args[0] = 5.0
         monkeypatch.setitem(SETTINGS, "centre", 0.0)
         return sampler.get_log_prob()
+
+    np.testing.assert_allclose(chain(True), chain(False), rtol=1e-12)
+
+
+@pytest.mark.parametrize("edit", [0.5, np.arange(3.0)], ids=["value", "shape"])
+def test_edits_by_a_move_are_seen(monkeypatch, edit):
+    def chain(compile):
+        monkeypatch.setitem(SETTINGS, "centre", 0.0)
+        centres = iter([0.0] * 10 + [edit] * 20)
+
+        def propose(coords, random):
+            SETTINGS["centre"] = next(centres)
+            return coords + random.randn(*coords.shape), np.zeros(len(coords))
+
+        return run(shifted, 30, args=[2.0], moves=MHMove(propose), compile=compile).get_log_prob()
 
     np.testing.assert_allclose(chain(True), chain(False), rtol=1e-12)
 

@@ -36,6 +36,8 @@ class Regrouped(KernelMove):
 class Scripted(BaseMove):
     """Proposals from Python, a group at a time. The engine evaluates and decides."""
 
+    calls_python = True
+
     def __init__(self, candidates: Callable[..., Any], groups: int, name: str) -> None:
         self._candidates, self.groups, self._name = candidates, groups, name  # type: ignore[misc]
 

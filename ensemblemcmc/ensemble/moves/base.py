@@ -19,6 +19,8 @@ class BaseMove(ABC):
     """Updates each of `groups` groups of walkers in turn, while the others hold still."""
 
     groups: ClassVar[int] = 2
+    #: Whether proposing calls the user's Python code, which may edit what the target reads.
+    calls_python: ClassVar[bool] = False
 
     def minimum_walkers(self, dim: int) -> int:
         return max(2 * dim, 4)
@@ -37,6 +39,8 @@ class BaseMove(ABC):
 
 class Move(BaseMove):
     """A move written in plain Python. Subclass it and define `propose`."""
+
+    calls_python = True
 
     @abstractmethod
     def propose(
