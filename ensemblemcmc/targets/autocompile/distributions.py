@@ -70,6 +70,32 @@ def laplace(z: Any) -> Any:
     return -np.abs(z) - np.log(2.0)
 
 
+def logistic(z: Any) -> Any:
+    return -np.abs(z) - 2 * np.log1p(np.exp(-np.abs(z)))
+
+
+def rayleigh(z: Any) -> Any:
+    return within(z > 0, np.log(z) - z**2 / 2)
+
+
+def gumbel_r(z: Any) -> Any:
+    return -z - np.exp(-z)
+
+
+def genextreme(z: Any, c: Any) -> Any:
+    require_shape(np.abs(c))
+    require(np.abs(c * z - 1) > 1e-9)  # rounding decides on which side of the support's end it is
+    logarithm = np.log1p(-c * z)
+    return within(c * z < 1, logarithm / c - np.exp(logarithm / c) - logarithm)
+
+
+def pareto(z: Any, b: Any) -> Any:
+    require_shape(b)
+    decay = (b + 1) * np.log(np.maximum(z, 1.0))
+    require(decay - np.minimum(np.log(b), 0.0) < 700)  # as for `laplace`
+    return within(z >= 1, np.log(b) - decay)
+
+
 def cauchy(z: Any) -> Any:
     return -np.log1p(z**2) - np.log(np.pi)
 
@@ -132,6 +158,14 @@ def nbinom(k: Any, n: Any, p: Any) -> Any:
     return within(is_count(k), ways + n * np.log(p) + xlog1py(k, -p))
 
 
+def multinomial(x: Any, n: Any, p: Any) -> Any:
+    counts, shares = vector(x), vector(p)
+    require(np.ndim(n) == 0)
+    require(is_count(counts) & (shares > 1e-6))  # SciPy may recompute the last from the others
+    require(len(counts) == len(shares) and np.sum(counts) == n and abs(np.sum(shares) - 1) < 1e-15)
+    return gammaln(n + 1) + np.sum(xlogy(counts, shares) - gammaln(counts + 1))
+
+
 def multivariate_normal(x: Any, mean: Any, cov: Any) -> Any:
     factor = models.cholesky(cov, True)
     inverse = models.substitute(factor, np.eye(len(cov)))
@@ -148,6 +182,25 @@ def frozen_multivariate_normal(frozen: Any, x: Any) -> Any:
 def whitened(x: Any, mean: Any, whitening: Any, log_determinant: Any) -> Any:
     require(np.shape(x)[-1] == len(mean) and len(mean) > 1 and (x.ndim == 1 or len(x) > 1))
     return np.sum(norm((x - vector(mean)) @ whitening), -1) - log_determinant / 2
+
+
+# Logarithms of survival functions, for censored data
+
+
+def expon_survival(z: Any) -> Any:
+    return -np.maximum(z, 0.0)
+
+
+def weibull_survival(z: Any, c: Any) -> Any:
+    require_shape(c)
+    return -np.power(np.maximum(z, 0.0), c)
+
+
+def lognorm_survival(z: Any, s: Any) -> Any:
+    require_shape(s)
+    score = np.log(z) / s
+    require(np.abs(score) < 35)
+    return models.log_ndtr(-score)
 
 
 # Methods, given the function of the standard variable
@@ -176,6 +229,19 @@ def pmf(standard: Any, k: Any, *shapes: Any) -> Any:
     return np.exp(logarithm)
 
 
+def logsf(survival: Any, x: Any, *parameters: Any) -> Any:
+    *shapes, loc, scale = parameters
+    return survival(standardise(x, loc, scale), *shapes)
+
+
+def sf(survival: Any, x: Any, *parameters: Any) -> Any:
+    return np.exp(logsf(survival, x, *parameters))
+
+
+def cdf(survival: Any, x: Any, *parameters: Any) -> Any:
+    return -np.expm1(logsf(survival, x, *parameters))
+
+
 def normal_pdf(x: Any, loc: Any, scale: Any) -> Any:
     """In SciPy's order of operations, so that it underflows alike."""
     return np.exp(-(standardise(x, loc, scale) ** 2) / 2.0) / np.sqrt(2 * np.pi) / scale
@@ -191,7 +257,9 @@ def upper_tail(standard: Any, x: Any, loc: Any, scale: Any) -> Any:
 
 _CONTINUOUS: list[Any] = [norm, halfnorm, truncnorm, lognorm, uniform, loguniform, expon, laplace]
 _CONTINUOUS += [cauchy, halfcauchy, t, gamma, chi2, invgamma, beta, weibull_min]
-_DISCRETE: list[Any] = [poisson, binom, bernoulli, nbinom]
+_CONTINUOUS += [logistic, rayleigh, gumbel_r, genextreme, pareto]
+_DISCRETE: list[Any] = [poisson, binom, bernoulli, nbinom, multinomial]
+_SURVIVAL = {"expon": expon_survival, "weibull_min": weibull_survival, "lognorm": lognorm_survival}
 _FAMILIES = {f.__name__: f for f in [*_CONTINUOUS, *_DISCRETE, multivariate_normal]}
 _NORMAL = {
     "pdf": (normal_pdf,),
@@ -219,6 +287,8 @@ def method_of(family: str, method: Any) -> tuple[tuple[Callable[..., Any], ...],
     elif standard in _CONTINUOUS:
         methods = {"logpdf": (logpdf, standard), "pdf": (pdf, standard)}
         methods |= _NORMAL if standard is norm else {}
+        if survival := _SURVIVAL.get(family):
+            methods |= {tail.__name__: (tail, survival) for tail in (logsf, sf, cdf)}
         names[0], defaults = "x", {"loc": literal(0.0), "scale": literal(1.0)}
     if method not in methods:
         raise Unsupported(f"{family}.{method} is not compiled")

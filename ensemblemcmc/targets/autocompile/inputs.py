@@ -197,11 +197,15 @@ class Inputs:
             if kind is not type and found is not inspect.getattr_static(kind, name, MISSING):
                 return self.read(getattr, thing, name)  # the instance's own, so no descriptor
             if type(found) is property and kind is not type:
-                return self.read(getattr, kind, name)
+                return self.class_attribute(thing, name)
             is_plain = type(found) in (types.FunctionType, staticmethod, classmethod, *_FIELDS)
             if is_plain or not hasattr(type(found), "__get__"):
                 return self.read(getattr, thing, name)
         raise Unsupported(f"the attribute {name} of a {kind.__name__} is not plain data")
+
+    def class_attribute(self, thing: Any, name: str) -> Value:
+        self.read(type, thing)  # reloading a module in a notebook gives its objects a new class
+        return self.read(getattr, type(thing), name)
 
     def _pass(self, thing: Any, numba_type: Any) -> str:
         self.passed.append(thing)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -67,6 +68,13 @@ def _math(rule: Rule, w: Writer, *operands: Value) -> Scalar:
     if result.dtype == FLOAT:
         w.require(f"math.isfinite({result.code})")
     return result
+
+
+def _angle(w: Writer, y: Scalar, x: Scalar) -> Scalar:
+    """A negative zero flips the angle, and may stand for an integer zero, which does not."""
+    for side in (scalars.cast(y, FLOAT), scalars.cast(x, FLOAT)):
+        w.require(f"({side} != 0) | (math.copysign(1.0, {side}) > 0)")
+    return scalars.formula(w, "math.atan2({0}, {1})", FLOAT, y, x)
 
 
 def _rounded(w: Writer, name: str, a: Scalar) -> Scalar:
@@ -140,7 +148,18 @@ def _full_like(w: Writer, a: Value, fill_value: Value, dtype: Value = NONE) -> V
 
 
 def _arange(w: Writer, first: Value, second: Value = NONE, step: Value = ONE, /) -> Array:
-    return numeric(w, as_range(w, first, second, step))
+    bounds = (ZERO, first, step) if second == NONE else (first, second, step)
+    if FLOAT not in [single(bound).dtype for bound in bounds]:
+        return numeric(w, as_range(w, first, second, step))
+    start, stop, stride = (scalars.cast(bound, FLOAT) for bound in bounds)
+    count = w.let(f"np.ceil(({stop} - {start}) / {stride})", FLOAT).code
+    w.require(f"({count} > 0) & ({count} < {LONGEST}) & math.isfinite({start} + {stride})")
+    low, high, width = (bound.example for bound in bounds)
+    typical = None if None in (low, high, width) else math.ceil((high - low) / width)
+    spacing = w.let(f"({start} + {stride}) - {start}", FLOAT).code  # rounded as NumPy rounds it
+    w.charge(python=arrays.UFUNC_NS)
+    shape = (w.let(f"int({count})", INT, typical),)
+    return arrays.derive(w, shape, lambda i: w.let(f"{start} + {i[0].code} * {spacing}", FLOAT))
 
 
 def _axes(w: Writer, value: Value, *allowed: int) -> Array:
@@ -317,7 +336,6 @@ _IN_MATH = {n: n for n in ("exp", "expm1", "log", "log1p", "log2", "log10", "sqr
 _IN_MATH |= {"arc" + name: "a" + name for name in _ANGULAR}
 _FORMULAS = {
     **{f"numpy.{name}": f"math.{twin}({{0}})" for name, twin in _IN_MATH.items()},
-    "numpy.arctan2": "math.atan2({0}, {1})",
     "numpy.hypot": "math.hypot({0}, {1})",
     "numpy.cbrt": "np.cbrt({0})",
     "numpy.fabs": "abs({0})",
@@ -343,10 +361,9 @@ _SPECIAL = ["gammaln", "xlogy", "xlog1py"]
 RULES: dict[str, Rule] = {
     **{path: _formula(template) for path, template in _FORMULAS.items()},
     **{f"math.{n}": partial(_math, _formula(f"math.{n}({{0}})")) for n in _MATH},
-    **{
-        f"math.{n}": partial(_math, _formula(f"math.{n}({{0}}, {{1}})"))
-        for n in ("pow", "atan2", "hypot")
-    },
+    **{f"math.{n}": partial(_math, _formula(f"math.{n}({{0}}, {{1}})")) for n in ("pow", "hypot")},
+    "math.atan2": partial(_math, _ufunc(2, _angle)),
+    "numpy.arctan2": _ufunc(2, _angle),
     **{f"math.{n}": partial(_math, _formula(f"math.{n}({{0}})", BOOL)) for n in _TESTS},
     **{f"numpy.{n}": _formula(f"math.{n}({{0}})", BOOL) for n in _TESTS},
     **{f"numpy.{n}": _ufunc(2, scalars.binary, symbol) for n, symbol in _UFUNCS.items()},

@@ -89,10 +89,12 @@ def eye(n: Any, /) -> Any:
 
 
 @models("numpy.linspace")
-def linspace(start: Any, stop: Any, num: Any = 50) -> Any:
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
     require(num > 1)
     steps = np.arange(num)
     first, last = float(start), float(stop)
+    if not endpoint:
+        return steps * ((last - first) / num) + first
     return np.where(steps == num - 1, last, steps * ((last - first) / (num - 1)) + first)
 
 
@@ -129,6 +131,41 @@ def append(arr: Any, values: Any) -> Any:
     return np.hstack((arr, values))
 
 
+@models("numpy.split")
+def split(a: Any, cuts: Any, /) -> Any:
+    if np.ndim(cuts):
+        ends = [0, *cuts, len(a)]
+    else:
+        require(cuts > 0 and len(a) % cuts == 0)
+        ends = [i * (len(a) // cuts) for i in range(cuts + 1)]
+    return [np.asarray(a)[ends[i] : ends[i + 1]] for i in range(len(ends) - 1)]
+
+
+@models("numpy.tile")
+def tile(a: Any, /, reps: Any) -> Any:
+    items = vector(np.atleast_1d(a))
+    require(reps >= 0)
+    return items[np.arange(len(items) * reps) % len(items)]
+
+
+@models("numpy.repeat")
+def repeat(a: Any, repeats: Any) -> Any:
+    items = vector(np.atleast_1d(a))
+    require(repeats >= 0)
+    return items[np.arange(len(items) * repeats) // repeats]
+
+
+@models("numpy.roll")
+def roll(a: Any, shift: Any) -> Any:
+    require(np.ndim(shift) == 0)
+    return vector(a)[(np.arange(len(a)) - shift) % len(a)]
+
+
+@models("numpy.flip")
+def flip(m: Any) -> Any:
+    return vector(m)[::-1]
+
+
 @models("numpy.diag_indices")
 def diag_indices(n: Any) -> Any:
     indices = np.arange(n)
@@ -155,9 +192,30 @@ def clip(a: Any, a_min: Any, a_max: Any) -> Any:
     return raised if a_max is None else np.minimum(raised, a_max)
 
 
+@models("numpy.sinc")
+def sinc(x: Any) -> Any:
+    angle = np.pi * np.where(np.asarray(x) == 0, 1e-20, x)
+    return np.sin(angle) / angle
+
+
+@models("numpy.heaviside")
+def heaviside(x: Any, at_zero: Any, /) -> Any:
+    x = np.negative(x)  # which refuses booleans, for which NumPy may use half precision
+    return np.where(x == 0, at_zero, (1 - np.sign(x * 1.0)) / 2) + 0.0
+
+
+@models("numpy.isneginf")
+def isneginf(x: Any) -> Any:
+    return np.asarray(x) == -np.inf
+
+
+def count_along(a: Any, axis: Any) -> Any:
+    return np.size(a) if axis is None else np.shape(a)[axis]
+
+
 @models("numpy.mean")
-def mean(a: Any, axis: Any = None) -> Any:
-    return np.sum(np.asarray(a, float), axis) / (np.size(a) if axis is None else np.shape(a)[axis])
+def mean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return np.sum(np.asarray(a, float), axis, keepdims=keepdims) / count_along(a, axis)
 
 
 @models("numpy.average")
@@ -168,13 +226,15 @@ def average(a: Any, *, weights: Any) -> Any:
 
 
 @models("numpy.var")
-def var(a: Any, /) -> Any:
-    return np.mean((np.asarray(a) - np.mean(a)) ** 2)
+def var(a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
+    freedom = count_along(a, axis) - ddof
+    require(freedom > 0)
+    return np.sum((np.asarray(a) - np.mean(a, axis, keepdims=True)) ** 2, axis) / freedom
 
 
 @models("numpy.std")
-def std(a: Any, /) -> Any:
-    return np.sqrt(np.var(a))
+def std(a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
+    return np.sqrt(np.var(a, axis, ddof=ddof))
 
 
 @models("numpy.nansum")
@@ -289,8 +349,8 @@ def interp(x: Any, xp: Any, fp: Any) -> Any:
 
 
 @models("numpy.linalg.norm")
-def norm(x: Any) -> Any:
-    return np.sqrt(np.sum(np.asarray(x, float) ** 2))
+def norm(x: Any, *, axis: Any = None, keepdims: Any = False) -> Any:
+    return np.sqrt(np.sum(np.asarray(x, float) ** 2, axis, keepdims=keepdims))
 
 
 @models("numpy.linalg.inv")
@@ -385,16 +445,17 @@ def softmax(x: Any, axis: Any = None) -> Any:
 
 
 @models("scipy.special.logsumexp")
-def logsumexp(a: Any, axis: Any = None) -> Any:
-    terms = np.asarray(a, float)
+def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) -> Any:
+    terms = np.asarray(a, float) if b is None else np.asarray(a, float) + np.log(b)
     require(terms < np.inf)
     largest = np.max(terms, axis, keepdims=True)
     shift = np.where(largest > -np.inf, largest, 0.0)
-    return np.log(np.sum(np.exp(terms - shift), axis)) + np.sum(shift, axis)
+    total = np.sum(np.exp(terms - shift), axis, keepdims=keepdims)
+    return np.log(total) + np.sum(shift, axis, keepdims=keepdims)
 
 
 OBJECTS = {"scipy.interpolate.interp1d": interp1d}  # calls of their instances
 _METHODS: list[Any] = [np.all, np.any, np.clip, np.copy, np.cumsum, np.dot, np.max, np.mean, np.min]
 _METHODS += [np.prod, np.ravel, np.std, np.sum, np.trace, np.transpose, np.var, flatten, reshape]
-_METHODS += [np.argmax, np.argmin]
+_METHODS += [np.argmax, np.argmin, np.repeat]
 METHODS = {method.__name__: method for method in _METHODS} | {"astype": np.array}

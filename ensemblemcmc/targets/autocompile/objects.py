@@ -95,6 +95,9 @@ def _scipy_method(inputs: Inputs, thing: Any, name: str) -> Value | None:
         if type(thing.dist) is type(original) and (family := distributions.family_of(original)):
             args, kwargs = (inputs.read(getattr, thing, part) for part in ("args", "kwds"))
             return Density(family, unpack(inputs, args), fields(inputs, kwargs), name)
+    if callable(getattr(kind, name, None)):
+        label = getattr(getattr(thing, "dist", thing), "name", kind.__name__.removesuffix("_gen"))
+        raise Unsupported(f"{label}.{name} is not compiled")
     return None
 
 

@@ -94,7 +94,9 @@ def binary(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
         return w.let(f"{cast(a, dtype)} {symbol} {cast(b, dtype)}", BOOL, example)
     if dtype == BOOL:
         raise Unsupported("Python and NumPy differ on arithmetic between booleans")
-    if symbol in ("//", "%") and not (b.constant and b.example):
+    # Python may hold an integer zero, which has no sign to pass on to an infinite quotient.
+    needs_divisor = symbol in ("//", "%") or (symbol == "/" and b.dtype == NUMBER)
+    if needs_divisor and not (b.constant and b.example):
         w.require(f"{b.code} != 0")
     if dtype == FLOAT or symbol == "/":
         return _real(w, symbol, a, b)

@@ -72,7 +72,7 @@ class Translator:
         if model := calls.lookup(models.OBJECTS, type(thing)):
             return Partial(Known(model), (Known(thing),), {})
         if _is_users(inspect.getattr_static(type(thing), "__call__", None)):
-            return Partial(self.inputs.read(getattr, type(thing), "__call__"), (Known(thing),), {})
+            return Partial(self.inputs.class_attribute(thing, "__call__"), (Known(thing),), {})
         owners = thing, type(thing), type(getattr(thing, "__self__", None))
         is_random = any("random" in str(getattr(owner, "__module__", "")) for owner in owners)
         reason = "draws random numbers" if is_random else "is not compiled"

@@ -78,3 +78,16 @@ def test_asking_numpy_to_raise_voids_the_code(compiled):
     code = compiled(lambda x: np.log(x[0]))
     with np.errstate(all="raise"):
         assert not code.refresh()
+
+
+def test_a_new_class_is_noticed(compiled):
+    class Model:
+        width = property(lambda self: 1.0)
+
+        def __call__(self, x):
+            return x[0]
+
+    model = Model()
+    codes = [compiled(model), compiled(lambda x: x[0] * model.width)]
+    model.__class__ = type("Reloaded", (), {"width": 2.0, "__call__": lambda self, x: x[1]})
+    assert not any(code.refresh() for code in codes)

@@ -57,6 +57,13 @@ GROUPS = {
         *("np.var(x)", "x.std()", "np.average(T[:4], weights=x)", "np.linalg.norm(x)"),
         *("np.trace(M * a)", "np.sum(K * 3 // 2) * a", "np.inner(x, M[1])", "np.vdot(x, x)"),
     ],
+    "options": [
+        *("(M * a).std(0, ddof=1)", "np.linalg.norm(M * x, axis=1)", "np.arange(0.1, 1, a / 3)"),
+        *("special.logsumexp(M, 1, b=x, keepdims=True)", "np.linspace(a, b, 4, endpoint=False)"),
+        *("np.split(x, [1, -1])[1]", "np.split(M * a, 2)[1]", "np.tile(x, 2)", "x.repeat(3)"),
+        *("np.roll(x, -5)", "np.flip(x)", "np.sinc(a)", "np.heaviside(x, b)", "np.isneginf(x)"),
+    ],
+    "zeros": ["np.arctan2(-max(0, a), -1)", "np.tanh(T / -max(0, a))", "math.atan2(0, -max(0, a))"],
     "making": [
         *("np.ones((2, 3)) * a", "np.full(3, a)", "np.full_like(K, 2.7)", "np.ones_like(x)"),
         *("np.eye(3)", "np.identity(2)", "np.arange(7, 1, -2)", "np.linspace(a, b, 5)"),
@@ -99,7 +106,8 @@ GROUPS = {
 SHAPES = {"truncnorm": "-c, 1 + d", "loguniform": "c / 100, 20 + d", "beta": "c, d"}
 SHAPES |= dict.fromkeys(["lognorm", "t", "gamma", "chi2", "invgamma", "weibull_min"], "c")
 SHAPES |= dict.fromkeys(["norm", "halfnorm", "uniform", "expon", "laplace", "cauchy"], "")
-SHAPES |= {"halfcauchy": ""}
+SHAPES |= dict.fromkeys(["halfcauchy", "logistic", "rayleigh", "gumbel_r"], "")
+SHAPES |= {"genextreme": "c - 0.5", "pareto": "c"}
 GROUPS["logpdf"] = [
     f"stats.{f}(*[{s}], loc=0.05, scale=1 + b).logpdf(a)" for f, s in SHAPES.items()
 ]
@@ -110,6 +118,8 @@ GROUPS["distributions"] = [
     *("stats.binom.logpmf(K, 3, a).sum()", "stats.bernoulli.logpmf(1, a)"),
     *("stats.nbinom.logpmf(K, a, b).sum()", "FROZEN.logpdf(x).sum()", "FROZEN_PAIR.logpdf(x)"),
     "stats.multivariate_normal.logpdf(M, mean=x, cov=COV * a)",
+    *("stats.weibull_min.logsf(a, b, scale=c)", "stats.expon.sf(a)", "stats.lognorm(b).cdf(a)"),
+    *("stats.multinomial.logpmf(K[:4], 2, x / x.sum())", "stats.pareto.logpdf(1 + a, b)"),
 ]
 
 

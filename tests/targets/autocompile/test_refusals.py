@@ -191,6 +191,13 @@ def test_pandas(refusal):
     refusal(lambda x, d: np.sum(d.y.values - x[0]), frame)
 
 
+def test_an_unknown_distribution_is_named(refusal):
+    from scipy import stats
+
+    assert "rice.logpdf" in refusal(lambda x: stats.rice.logpdf(x[0], 2)).reason
+    assert "rice.pdf" in refusal(lambda x, prior: prior.pdf(x[0]), stats.rice(2)).reason
+
+
 def test_objects_that_run_code(refusal):
     class Lazy:
         def __getattr__(self, name):
