@@ -1,4 +1,4 @@
-"""The Python blocks of each page run in order, as one script; links lead somewhere."""
+"""The Python blocks of each page run in order, as one script."""
 
 import re
 import runpy

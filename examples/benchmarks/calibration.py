@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from timing import run_sections
 
 import ensemblemcmc as em
 
@@ -83,9 +84,6 @@ def funnel():
         print(f"| {dim} | {len(runs)} of {seeds} | {found} | {cost:,.0f} |", flush=True)
 
 
-SECTIONS = {"coverage": coverage, "funnel": funnel}
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", em.ConvergenceWarning)
-    for section in sys.argv[1:] or SECTIONS:
-        SECTIONS[section]()
+    run_sections(coverage, funnel)

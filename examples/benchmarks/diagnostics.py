@@ -1,18 +1,16 @@
 """Time the diagnostics beside ArviZ and emcee, and check their error bars on coupled walkers.
 
-python examples/benchmarks/diagnostics.py speed [SIZE ...]
-python examples/benchmarks/diagnostics.py calibration
+Run `python examples/benchmarks/diagnostics.py`, or name one of: speed calibration.
 """
 
-import argparse
 import statistics
-import time
 import warnings
 from functools import partial
 
 import emcee
 import numba
 import numpy as np
+from timing import median_seconds, run_sections, whole_table
 
 import ensemblemcmc as em
 from ensemblemcmc import diagnostics
@@ -42,15 +40,6 @@ def with_rejections(rng, positions):
     moved = rng.random(positions.shape[:2]) < 0.5
     last_move = np.maximum.accumulate(moved * np.arange(len(positions))[:, None])
     return np.take_along_axis(positions, last_move[..., None], axis=0)
-
-
-def median_seconds(function):
-    seconds = []
-    while len(seconds) < 5 or sum(seconds) < 0.1:
-        start = time.perf_counter()
-        function()
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
 
 
 def comparisons(positions):
@@ -94,10 +83,10 @@ def whole_summary(positions):
     )
 
 
-def speed(sizes):
+def speed():
     rng = np.random.default_rng(0)
     rows, largest_difference = {}, 0.0
-    for size in sizes:
+    for size in SIZES:
         shape, autocorrelation_time = SIZES[size]
         positions = with_rejections(rng, autoregression(rng, shape, autocorrelation_time))
         pairs = comparisons(positions) | {"summary": whole_summary(positions)}
@@ -105,13 +94,11 @@ def speed(sizes):
             largest_difference = max(largest_difference, np.abs(ours() / peer() - 1).max())
             mine, theirs = median_seconds(ours), median_seconds(peer)
             rows.setdefault(label, []).append(f"{1e3 * mine:.1f} ms, {theirs / mine:.1f}x")
-    print_table([" x ".join(map(str, SIZES[size][0])) for size in sizes], rows.items())
+    shapes = (" x ".join(map(str, shape)) for shape, _ in SIZES.values())
+    whole_table(
+        ("Draws x chains x dim", *shapes), *((name, *cells) for name, cells in rows.items())
+    )
     print(f"\nLargest relative difference from the peer: {largest_difference:.0e}")
-
-
-def print_table(headings, rows):
-    for label, cells in [("", headings), ("---", ["---"] * len(headings)), *rows]:
-        print("|", " | ".join([label, *cells]), "|")
 
 
 def shared_factor(rng, walkers, draws, share, shared_time=10):
@@ -162,18 +149,11 @@ def calibration():
     rows = []
     for label, simulate in cases.items():
         positions = simulate()
-        rows.append((label, [coverage(positions, coupled) for coupled in (True, False)]))
+        rows.append((label, *(coverage(positions, coupled) for coupled in (True, False))))
     print("Coverage of 95% intervals for the mean, the sd and the 5% quantile\n")
-    print_table(["`coupled=True`", "`coupled=False`"], rows)
+    whole_table(("Walkers", "`coupled=True`", "`coupled=False`"), *rows)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", FutureWarning)
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=["speed", "calibration"], nargs="?", default="speed")
-    parser.add_argument("sizes", nargs="*", default=list(SIZES), help=", ".join(SIZES))
-    arguments = parser.parse_args()
-    if arguments.part == "speed":
-        speed(arguments.sizes)
-    else:
-        calibration()
+    run_sections(speed, calibration)

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 import emcee as original
 import numba
 import numpy as np
+from timing import run_sections
 
 from ensemblemcmc import emcee as drop_in
 
@@ -276,5 +277,4 @@ def scripts() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", RuntimeWarning)
-    for part in sys.argv[1:] or ["steady", "scripts"]:
-        {"steady": steady, "scripts": scripts}[part]()
+    run_sections(steady, scripts)

@@ -21,6 +21,7 @@ import emcee
 import numba
 import numpy as np
 import zeus
+from timing import run_sections
 
 import ensemblemcmc as em
 
@@ -175,14 +176,18 @@ def posteriordb():
     table("posteriordb", ((name, Problem(*posteriors.load(name)[:4])) for name in posteriors.FILES))
 
 
-SECTIONS = {
-    "posteriordb": posteriordb,
-    "shapes": lambda: table("Shapes", built(SHAPES)),
-    "models": lambda: table("Models", built(MODELS)),
-    "hierarchy": lambda: table("A hierarchical model", built(["hierarchy"]), seeds=1),
-}
+def shapes():
+    table("Shapes", built(SHAPES))
+
+
+def models():
+    table("Models", built(MODELS))
+
+
+def hierarchy():
+    table("A hierarchical model", built(["hierarchy"]), seeds=1)
+
 
 if __name__ == "__main__":
     logging.disable()  # zeus logs to stdout
-    for section in sys.argv[1:] or SECTIONS:
-        SECTIONS[section]()
+    run_sections(posteriordb, shapes, models, hierarchy)

@@ -1,14 +1,14 @@
 """The CUDA executor beside the CPU. Needs a GPU.
 
-Run `python examples/benchmarks/gpu.py`, or name some of: updates regression.
+Run `python examples/benchmarks/gpu.py`, or name some of: updates regression_speed.
 """
 
 import statistics
-import sys
 import time
 
 import numba
 import numpy as np
+from timing import run_sections
 
 import ensemblemcmc as em
 
@@ -105,6 +105,4 @@ def regression_speed():
 
 
 if __name__ == "__main__":
-    parts = {"updates": updates, "regression": regression_speed}
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+    run_sections(updates, regression_speed)

@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from timing import run_sections, whole_table
 
 from ensemblemcmc import gw
 from ensemblemcmc.gw.parameters import NAMES, derived
@@ -22,13 +23,6 @@ from ensemblemcmc.gw.sampling.settings import KERNELS
 SEEDS = 42, 7, 13
 #: Priors of the calibration: a central chirp mass, the largest spin, f_min and the duration.
 POPULATIONS = (25.0, 0.9, 10.0, 16.0), (8.0, 0.9, 15.0, 32.0), (1.2, 0.05, 25.0, 128.0)
-
-
-def table(*rows):
-    header, *body = rows
-    for row in header, ["---"] * len(header), *body:
-        print("| " + " | ".join(map(str, row)) + " |")
-    print(flush=True)
 
 
 def command(*arguments, **environment):
@@ -81,7 +75,7 @@ def speed():
                 rows.append(
                     (kernel, seed, f"{seconds:.2f} s", ratio, f"{peak:.0f} MB", f"{ess:,.0f}")
                 )
-    table(*rows)
+    whole_table(*rows)
 
 
 def cold():
@@ -92,7 +86,7 @@ def cold():
                 "run", "--kernel", kernel, "--outdir", empty, NUMBA_CACHE_DIR=empty
             )
         rows.append((kernel, f"{seconds:.0f} s", f"{peak:.0f} MB"))
-    table(*rows)
+    whole_table(*rows)
 
 
 def drawn_problem(index):
@@ -138,7 +132,7 @@ def calibration(count=100):
     for name, column in zip((*NAMES, "log likelihood"), levels.T, strict=True):
         p_value, inside = stats.kstest(column, "uniform").pvalue, np.abs(column - 0.5) < 0.45
         rows.append((name, f"{p_value:.2f}", inside.sum()))
-    table(*rows)
+    whole_table(*rows)
 
 
 def sweeps():
@@ -153,7 +147,7 @@ def sweeps():
         )
         worst = f"{max(rhat):.4f}", f"{min(ess):,.0f}", f"{max(bins):.0f}"
         rows.append((suite, f"{passed} of {len(runs)}", f"{seconds:.1f} s", *worst))
-    table(*rows)
+    whole_table(*rows)
 
 
 def kernels():
@@ -167,7 +161,7 @@ def kernels():
             own = [run for run in runs if run["index"] == index]
             cells = [cell(run) if run["converged"] else "failed" for run in own]
             rows.append((f"{problem.mass1 + problem.mass2:.1f}", *cells))
-        table(*rows)
+        whole_table(*rows)
 
     def agreement(run):
         ratio = "" if run["js"] is None else f" ({run['js'] / run['js_floor']:.1f})"
@@ -178,7 +172,4 @@ def kernels():
 
 
 if __name__ == "__main__":
-    sections = speed, cold, calibration, sweeps, kernels
-    by_name = {section.__name__: section for section in sections}
-    for name in sys.argv[1:] or by_name:
-        by_name[name]()
+    run_sections(speed, cold, calibration, sweeps, kernels)

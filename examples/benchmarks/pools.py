@@ -1,19 +1,19 @@
 """Pools of two workers beside emcee on the same pool. Takes a minute or two.
 
-Run `python examples/benchmarks/pools.py`, or name some of: overhead speed data uneven.
+Run `python examples/benchmarks/pools.py`, or name some of: overhead speed data uneven_times.
 `mpiexec -n 3 python -m mpi4py.futures examples/benchmarks/pools.py mpi` times MPI's overhead.
 """
 
 import concurrent.futures
 import multiprocessing
 import statistics
-import sys
 import time
 from functools import partial
 from itertools import product
 
 import emcee
 import numpy as np
+from timing import row, run_sections, table
 
 import ensemblemcmc as em
 from ensemblemcmc import emcee as drop_in
@@ -93,14 +93,6 @@ def milliseconds_per_sweep(*runs, sweeps, rounds=7):
     return [statistics.median(taken) for taken in times]
 
 
-def table(*heads):
-    print("\n| " + " | ".join(heads) + " |\n|" + "---|" * len(heads))
-
-
-def row(*cells):
-    print("| " + " | ".join(c if isinstance(c, str) else f"{c:.3g}" for c in cells) + " |")
-
-
 def overhead(pools=POOLS):
     table("pool", "ms a group", "ms a task")
     for name, new_pool in pools.items():
@@ -155,6 +147,4 @@ def data():
 
 
 if __name__ == "__main__":
-    parts = {"overhead": overhead, "speed": speed, "data": data, "uneven": uneven_times}
-    for part in sys.argv[1:] or parts:
-        (parts | {"mpi": mpi})[part]()
+    run_sections(overhead, speed, data, uneven_times, on_request=[mpi])

@@ -49,10 +49,16 @@ def row(*cells):
     print(f"| {' | '.join(texts)} |", flush=True)
 
 
-def run_sections(*sections):
-    """Run the functions that the command line names, or all of them."""
-    by_name = {section.__name__: section for section in sections}
+def whole_table(headings, *rows):
+    table(*headings)
+    for cells in rows:
+        row(*cells)
+
+
+def run_sections(*sections, on_request=()):
+    """Run the functions that the command line names, or else all of `sections`."""
+    by_name = {section.__name__: section for section in (*sections, *on_request)}
     if unknown := set(sys.argv[1:]) - set(by_name):
         sys.exit(f"no section {', '.join(sorted(unknown))}: choose from {', '.join(by_name)}")
-    for name in sys.argv[1:] or by_name:
-        by_name[name]()
+    for section in [by_name[name] for name in sys.argv[1:]] or sections:
+        section()

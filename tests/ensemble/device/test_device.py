@@ -53,7 +53,9 @@ def test_the_error_says_what_to_install(lack, message):
 
 
 SMALL_BENCHMARK = """
-from examples.benchmarks import gpu
+import sys
+sys.path.append("examples/benchmarks")
+import gpu
 gpu.ENSEMBLES, gpu.REGRESSION_WALKERS, gpu.ROWS = [(gpu.em.StretchMove(), 20)], [20], 10
 gpu.seconds_per_sweep.__defaults__ = 0, 1
 gpu.updates()
