@@ -1,11 +1,15 @@
 """One way to hand tasks to any kind of pool. No pool's library is imported."""
 
 import warnings
+import weakref
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from typing import Any
 
 _PATIENCE = 0.1  # seconds between two looks for dead workers
+_LOCK_PATIENCE = 1.0  # seconds in which a living worker would have read a waiting task
+# A multiprocessing pool forgets its dead at once, so here are its workers as of the last `map`.
+_last_seen = weakref.WeakKeyDictionary[Any, set[Any]]()
 
 
 class Channel:
@@ -31,20 +35,31 @@ class _Multiprocessing(Channel):
     """Its `map` would bundle the tasks, and wait for ever for one whose worker has died."""
 
     def map(self, function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
-        processes = [process for process in self.pool._pool if process.exitcode is None]
+        # A worker that has left between two calls did no harm, unless a signal killed it.
+        known = _last_seen.get(self.pool, set()).union(self.pool._pool)
+        processes = {p for p in known if (code := p.exitcode) is None or code < 0}
+        _last_seen[self.pool] = processes
         pending = self.pool.map_async(function, tasks, chunksize=1)
         pending.wait(_PATIENCE)
         while not pending.ready():
             for process in processes:
                 # Code 0 is a worker's retirement if the pool has that, and else Fortran's STOP.
                 if process.exitcode or (process.exitcode == 0 and not self.pool._maxtasksperchild):
+                    del _last_seen[self.pool]
+                    self._unlock_queue()
                     raise BrokenExecutor(
                         f"a worker of the pool died with exit code {process.exitcode}: it crashed, "
                         "or was killed for its memory. Start a new pool and resume the run"
                     )
-            processes = list({*processes, *self.pool._pool})
+            processes.update(self.pool._pool)
             pending.wait(_PATIENCE)
         return pending.get()
+
+    def _unlock_queue(self) -> None:
+        """An idle worker holds the queue's lock. If it dies so, closing the pool would hang."""
+        queue = self.pool._inqueue
+        if queue._rlock.acquire(timeout=_LOCK_PATIENCE) or queue._reader.poll():
+            queue._rlock.release()
 
 
 class _Dask(Channel):

@@ -1,21 +1,24 @@
 """Functions, results and exceptions as bytes that mean the same in another process."""
 
+import functools
 import hashlib
+import inspect
 import io
 import pickle
 import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
-from types import FunctionType
+from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 import cloudpickle
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 
 # Spawned workers import the user's script under the other names.
 _SCRIPT_MODULES = "__main__", "__mp_main__", "__worker__"
+_CachedFunction = type(functools.cache(abs))
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Parcel:
 
 
 _in_use = weakref.WeakValueDictionary[bytes, Parcel]()
+# For each Numba function that was sent: its builds at that time, and how often they were replaced.
+_builds = weakref.WeakKeyDictionary[Any, tuple[set[str], int]]()
 
 
 def keys_in_use() -> frozenset[bytes]:
@@ -41,19 +46,16 @@ def pack(function: Any, by_name: bool) -> Parcel:
     """`function` as it is now. If an equal parcel is in use, no array is copied or hashed.
 
     What the user's script defines travels by value, with the globals that it reads. With `by_name`
-    the worker looks it up instead. Either way stands in for the other where that cannot pickle.
+    the worker looks it up instead, where it can.
     """
-    first, second = (_ByName, _ByValue) if by_name else (_ByValue, _ByName)
     try:
-        stream, views = _pickle(first, function)
+        stream, views = _pickle(_ByName if by_name else _ByValue, function)
     except Exception as error:
-        try:
-            stream, views = _pickle(second, function)
-        except Exception:
-            raise TypeError(
-                f"the function and its arguments cannot be sent to the pool's workers: {error}. "
-                "Create such objects inside the function, or use threads"
-            ) from error
+        raise TypeError(
+            f"the function, its arguments or a global that it reads cannot be sent to the pool's "
+            f"workers: {error}. Create that object in an imported module, which each worker loads "
+            "for itself, or inside the function. Or use threads"
+        ) from error
     for parcel in _in_use.copy().values():
         if parcel.stream == stream and parcel.buffers == views:
             return parcel
@@ -83,8 +85,18 @@ class _ByValue(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is np.ndarray and not (value.flags.forc or value.dtype.hasobject):
             # NumPy and BLAS sum strided data in another order, and so round differently.
-            return _with_gaps, (value.copy("K"), value.strides)
-        return super().reducer_override(value)
+            return _keeping_layout(value)
+        if isinstance(value, _CachedFunction) and _lacks_a_module(value):
+            return _with_cache, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, Dispatcher):
+            # A worker that knows the uuid keeps its own build, with the globals frozen into it.
+            state = value._reduce_states()
+            state["uuid"] += f"-{_recompilations(value)}"
+            return _new_dispatcher, (type(value), state)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and not issubclass(value, BaseException):
+            return _untracked(reduced)
+        return reduced
 
 
 class _ByName(_ByValue):
@@ -100,8 +112,15 @@ class _Reply(cloudpickle.Pickler):
             return _from_script, (value.__qualname__, None)
         if isinstance(value, BaseException) and _has_own_constructor(type(value)):
             # Pickle would call the constructor with `args`, which it may not take.
-            return _new_exception, (type(value), value.args), vars(value)
+            return _new_exception, (type(value), value.args), _attributes(value)
         return super().reducer_override(value)
+
+
+def _keeping_layout(values: np.ndarray) -> tuple[Any, ...]:
+    distinct = values[tuple(slice(None if stride else 1) for stride in values.strides)]
+    if distinct.shape != values.shape:
+        return np.broadcast_to, (distinct, values.shape)
+    return _with_gaps, (values.copy("K"), values.strides)
 
 
 def _with_gaps(values: np.ndarray, strides: tuple[int, ...]) -> np.ndarray:
@@ -109,7 +128,7 @@ def _with_gaps(values: np.ndarray, strides: tuple[int, ...]) -> np.ndarray:
     axes = [axis for axis, length in enumerate(values.shape) if length > 1]
     steps, offset = [0] * values.ndim, 0
     span = original_span = values.itemsize
-    for axis in sorted(axes, key=lambda axis: abs(strides[axis])):
+    for axis in sorted(axes, key=lambda axis: (abs(strides[axis]), -axis)):
         length, stride = values.shape[axis], strides[axis]
         step = span + values.itemsize * (abs(stride) != original_span)
         steps[axis] = step if stride >= 0 else -step
@@ -120,12 +139,44 @@ def _with_gaps(values: np.ndarray, strides: tuple[int, ...]) -> np.ndarray:
     return view
 
 
+def _with_cache(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _recompilations(dispatcher: Any) -> int:
+    builds = {result.fndesc.mangled_name for result in dispatcher.overloads.values()}
+    earlier, count = _builds.get(dispatcher, (builds, 0))
+    count += not earlier <= builds
+    _builds[dispatcher] = builds, count
+    return count
+
+
+def _new_dispatcher(kind: Any, state: dict[str, Any]) -> Any:
+    return kind._rebuild(**state)
+
+
+def _untracked(reduced: Any) -> Any:
+    """Give each parcel its own copy of a class that travels by value.
+
+    With cloudpickle's tracking id, opening one parcel rewrites the class under all earlier ones.
+    """
+    if reduced is NotImplemented or len(reduced) == 2:  # the class travels by name
+        return reduced
+    new_class, (*definition, _tracking_id, extra), *state = reduced
+    return new_class, (*definition, None, extra), *state
+
+
+def _lacks_a_module(value: Any) -> bool:
+    name = getattr(value, "__qualname__", "<")
+    return value.__module__ in _SCRIPT_MODULES or "<" in name
+
+
 def _is_in_script(value: Any) -> bool:
     return value.__module__ in _SCRIPT_MODULES and "<" not in value.__qualname__
 
 
 def _is_named_in_script(value: Any) -> bool:
-    if not (isinstance(value, type | FunctionType) and _is_in_script(value)):
+    if not (isinstance(value, type | FunctionType | _CachedFunction) and _is_in_script(value)):
         return False
     try:
         return _from_script(value.__qualname__, None) is value
@@ -134,7 +185,7 @@ def _is_named_in_script(value: Any) -> bool:
 
 
 def _from_script(name: str, bytecode: Any) -> Any:
-    value = reduce(getattr, name.split("."), sys.modules["__main__"])
+    value = functools.reduce(getattr, name.split("."), sys.modules["__main__"])
     if bytecode is not None and bytecode != _bytecode(value):
         raise AttributeError(f"{name} was defined again after this worker started")
     return value
@@ -155,7 +206,22 @@ def _has_own_constructor(kind: type) -> bool:
     )
 
 
+def _attributes(error: BaseException) -> dict[str, Any]:
+    """With those kept in slots, such as an `OSError`'s file name."""
+    members = inspect.getmembers(type(error), lambda m: isinstance(m, MemberDescriptorType))
+    return vars(error) | {
+        name: value
+        for name, member in members
+        if hasattr(error, name)
+        # An OSError's empty slots read None, and setting them so would change its message.
+        and ((value := getattr(error, name)) is not None or member.__objclass__ is not OSError)
+    }
+
+
 def _new_exception(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:
-    error = kind.__new__(kind)
+    base: Any = kind
+    while isinstance(base.__new__, FunctionType):
+        base = base.__base__
+    error = base.__new__(kind)
     error.args = args
     return error

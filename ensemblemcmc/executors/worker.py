@@ -1,5 +1,6 @@
 """What runs in a pool's workers. Each keeps the functions that it has been sent."""
 
+import contextlib
 import pickle
 import threading
 import traceback
@@ -83,6 +84,19 @@ def _dump(reply: Reply) -> bytes:
     try:
         return dump_reply(tuple(reply))
     except Exception as obstacle:
+        if (raised := reply.error) is not None:
+            raised.args = tuple(map(_or_its_repr, raised.args))
+            vars(raised).update({name: _or_its_repr(part) for name, part in vars(raised).items()})
+            with contextlib.suppress(Exception):
+                return dump_reply(tuple(reply))
         what = "a result" if reply.error is None else repr(reply.error)
         error = RuntimeError(f"a worker could not send back {what}: {obstacle}")
         return dump_reply(tuple(reply._replace(results=[], error=error)))
+
+
+def _or_its_repr(value: Any) -> Any:
+    try:
+        dump_reply(value)
+    except Exception:
+        return repr(value)
+    return value

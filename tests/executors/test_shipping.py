@@ -1,7 +1,9 @@
 import concurrent.futures
+import functools
 import multiprocessing
 import os
 import pickle
+import sys
 import threading
 
 import numba
@@ -112,14 +114,28 @@ def test_thread_pools_pickle_nothing():
 
 
 class FussyError(Exception):
+    def __new__(cls, model, *, code):
+        return super().__new__(cls)
+
     def __init__(self, model, *, code):
         super().__init__(f"{model} failed")
         self.code = code
 
 
+class MissingGridError(OSError):
+    def __init__(self, path):
+        super().__init__(2, "gone", path)
+
+
 @pytest.mark.parametrize(
     "new_error",
-    [lambda: FussyError("disc", code=7), lambda: FileNotFoundError(2, "gone", "a"), SystemExit],
+    [
+        lambda: FussyError("disc", code=7),
+        lambda: FileNotFoundError(2, "gone", "a"),
+        lambda: MissingGridError("a"),
+        lambda: np.exceptions.AxisError(2, 1),
+        SystemExit,
+    ],
 )
 def test_the_first_exception_arrives_as_itself(pool, new_error):
     def fail(item):
@@ -133,6 +149,61 @@ def test_the_first_exception_arrives_as_itself(pool, new_error):
     assert mapped.failed_index == 5
     assert "in fail" in str(caught.value.__cause__)
     assert mapped(range(2)) == [None, None]
+
+
+def test_an_exception_arrives_without_the_parts_that_cannot_travel(pool):
+    def fail(item):
+        if item == 5:
+            raise FussyError("disc", code=threading.Lock())
+
+    mapped = PoolMap(pool, fail)
+    mapped(range(4))
+    with pytest.raises(FussyError, match="disc failed") as caught:
+        mapped(range(9))
+    assert "lock" in caught.value.code
+    assert mapped.failed_index == 5
+
+
+def test_a_class_that_is_edited_and_restored_is_followed(pool):
+    class Model:
+        def value(self, item):
+            return self.scale
+
+    kept = []
+    for Model.scale in 1, 2, 1:
+        kept.append(PoolMap(pool, Model().value, exact=True))
+        assert kept[-1](range(20)) == [Model.scale] * 20
+
+
+def test_a_recompiled_numba_function_is_followed():
+    shift = 0
+    inner = numba.njit(lambda: shift)
+    outer = numba.njit(lambda: inner())
+    for shift in 1, 2:
+        inner.recompile()
+        outer.recompile()
+        assert outer() == shift
+        assert parcels.pack(outer, by_name=False).open()() == shift
+
+
+@pytest.fixture
+def script(monkeypatch):
+    module = type(sys)("__main__")
+    vars(module).update(functools=functools, lock=threading.Lock(), centre=1)
+    monkeypatch.setitem(sys.modules, "__main__", module)
+    return module
+
+
+def test_a_cached_function_of_the_script_travels_by_value(pool, script):
+    exec("@functools.cache\ndef table(item): return centre", vars(script))
+    for script.centre in 1, 2:
+        assert PoolMap(pool, script.table, exact=True)([0]) == [script.centre]
+
+
+def test_a_workers_own_globals_never_stand_in_for_the_callers(pool, script):
+    exec("def guarded(item):\n with lock: return centre", vars(script))
+    with pytest.raises(TypeError, match=r"cannot be sent.*lock.*imported module"):
+        PoolMap(pool, script.guarded, exact=True)([0])
 
 
 def test_what_cannot_travel_is_named(pool):
@@ -152,6 +223,18 @@ def test_a_dead_worker_does_not_hang_a_multiprocessing_pool(code):
         PoolMap(pool, lambda item: item or os._exit(code))(range(3))
 
 
+def test_a_worker_killed_while_idle_hangs_neither_the_run_nor_the_pool():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        PoolMap(pool, abs)([1])
+        while pool._inqueue._rlock.acquire(block=False):  # until the worker waits for a task
+            pool._inqueue._rlock.release()
+        victim = pool._pool[0]
+        victim.kill()
+        victim.join()
+        with pytest.raises(concurrent.futures.BrokenExecutor, match="exit code -9"):
+            PoolMap(pool, abs)([1])
+
+
 @pytest.mark.parametrize(
     "cut", [np.s_[:, 1], np.s_[::-1, 0], np.s_[:, :2], np.s_[::2], np.s_[3, ::-1], np.s_[:, 1:2]]
 )
@@ -162,3 +245,11 @@ def test_strided_data_rounds_as_it_did_at_home(cut, order):
     np.testing.assert_array_equal(copy, view)
     np.testing.assert_array_equal(weights @ copy, weights @ view)
     assert copy.sum() == view.sum()
+
+
+def test_broadcast_data_travels_small_and_keeps_its_layout():
+    view = np.broadcast_to(np.linspace(0, 1, 70), (3000, 70))
+    parcel = parcels.pack(view, by_name=False)
+    assert len(parcel.stream) + sum(map(len, parcel.buffers)) < 2000
+    assert parcel.open().strides == view.strides
+    np.testing.assert_array_equal(parcel.open(), view)
