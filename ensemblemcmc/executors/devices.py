@@ -44,7 +44,7 @@ class Device(ABC):
         """Compile for these boxes and numbers. Launches must pass the same types, unchecked."""
 
     @abstractmethod
-    def box(self, value: Any) -> Box:
+    def box(self, value: Any, writable: bool = True) -> Box:
         """Lend `value`, made of numbers, device arrays and tuples, to kernels."""
 
     def _checked(self, part: Any) -> Any:
@@ -101,7 +101,7 @@ class GPU(Device):
 
         return launch
 
-    def box(self, value: Any) -> Box:
+    def box(self, value: Any, writable: bool = True) -> Box:
         """Numba unpacks each array anew at every launch, which takes longer than most kernels.
 
         So a value of several arrays is written to the device once, and kernels get its address.
@@ -110,9 +110,12 @@ class GPU(Device):
 
         def lend(part: Any) -> Any:
             parts.append(part := self._checked(part))
+            if not isinstance(part, self.xp.ndarray):
+                return part
             # Kernels are queued on CuPy's stream, so there is nothing to wait for.
-            is_array = isinstance(part, self.xp.ndarray)
-            return cuda.as_cuda_array(part, sync=False) if is_array else part
+            array = cuda.as_cuda_array(part, sync=False)
+            array._numba_type_ = array._numba_type_.copy(readonly=not writable)
+            return array
 
         content = map_tuples(lend, value)
         axes = [part.ndim for part in parts if isinstance(part, self.xp.ndarray)]
@@ -159,8 +162,14 @@ class Simulator(Device):
     def compile(self, kernel: Any, *arguments: Any) -> Launch:
         return lambda items, *arguments: kernel[3, 1](*arguments)
 
-    def box(self, value: Any) -> Box:
-        return (map_tuples(self._checked, value),)
+    def box(self, value: Any, writable: bool = True) -> Box:
+        def lend(part: Any) -> Any:
+            if isinstance(part, np.ndarray) and not writable:
+                part = part.view()
+                part.flags.writeable = False
+            return self._checked(part)
+
+        return (map_tuples(lend, value),)
 
 
 def current_device() -> Device:

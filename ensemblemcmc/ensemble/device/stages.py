@@ -81,7 +81,8 @@ class _DeviceFunction:
     def __init__(self, target: CompiledTarget, device: Device, box: Box) -> None:
         self.args = Mirror(device, target.args)
         with _compiling(f"the log density {target.function.__name__}"):
-            self._args = device.box(self.args.value)
+            # All threads share them, so as scratch space they would give wrong densities.
+            self._args = device.box(self.args.value, writable=False)
             builds = tuple(result.library for result in target.function.overloads.values())
             kernel = kernels.density_kernel(target.function, builds)
             self._evaluate = device.compile(kernel, box, self._args, ANY_TURN)
@@ -122,5 +123,6 @@ def _compiling(name: str) -> Iterator[None]:
     except Exception as error:
         raise TypeError(
             f"{name} does not compile for a GPU. There, code may loop over arrays and call math, "
-            f"but may not create arrays, and large arrays must be arguments. The cause: {error}"
+            "but may not create arrays or write to `args`, and large arrays must be arguments. "
+            f"The cause: {error}"
         ) from error

@@ -390,6 +390,16 @@ def test_a_density_that_does_not_compile_is_named():
         on_device(allocating)
 
 
+def test_scratch_space_that_threads_would_race_for_is_refused():
+    @numba.njit
+    def scribbling(x, scratch):
+        scratch[0] = x[0]
+        return -(scratch[0] ** 2)
+
+    with pytest.raises((TypeError, ValueError), match=r"(?i)read-?only"):
+        on_device(scribbling, args=(np.zeros(1),)).step()
+
+
 def test_a_history_beyond_the_devices_memory_is_refused():
     with pytest.raises(MemoryError, match="Keep fewer"):
         on_device().sample(10**12)
