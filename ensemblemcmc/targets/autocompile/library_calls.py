@@ -354,7 +354,8 @@ _MATH = [*_IN_MATH.values(), "erf", "erfc", "lgamma", "gamma", "fabs"]
 _REDUCTIONS = ["sum", "prod", "any", "all", "min", "max"]
 _TESTS = ["isfinite", "isinf", "isnan"]
 _UFUNCS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
-_UFUNCS |= {"remainder": "%", "less": "<", "greater": ">"}
+_UFUNCS |= {"remainder": "%", "floor_divide": "//", "equal": "==", "not_equal": "!="}
+_UFUNCS |= {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
 _MODELS = "ensemblemcmc.targets.autocompile.models."
 _SPECIAL = ["gammaln", "xlogy", "xlog1py"]
 

@@ -192,6 +192,10 @@ def clip(a: Any, a_min: Any, a_max: Any) -> Any:
     return raised if a_max is None else np.minimum(raised, a_max)
 
 
+def clip_method(a: Any, /, min: Any = None, max: Any = None) -> Any:
+    return np.clip(a, min, max)
+
+
 @models("numpy.sinc")
 def sinc(x: Any) -> Any:
     angle = np.pi * np.where(np.asarray(x) == 0, 1e-20, x)
@@ -219,7 +223,10 @@ def mean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 
 
 @models("numpy.average")
-def average(a: Any, *, weights: Any) -> Any:
+def average(a: Any, *, weights: Any = None) -> Any:
+    if weights is None:
+        require(np.size(a) > 0)
+        return np.mean(a)
     total = np.sum(vector(weights))
     require(total != 0 and len(a) == len(weights))
     return np.sum(vector(a) * weights) / total
@@ -307,9 +314,14 @@ def inner(a: Any, b: Any, /) -> Any:
     return vector(a) @ vector(b)
 
 
+@models("numpy.diagonal")
+def diagonal(a: Any) -> Any:
+    return np.diag(np.asarray(a)[:, :])
+
+
 @models("numpy.trace")
 def trace(a: Any) -> Any:
-    return np.sum(np.diag(np.asarray(a)[:, :]))
+    return np.sum(np.diagonal(a))
 
 
 @models("numpy.polyval")
@@ -360,14 +372,34 @@ def inv(a: Any) -> Any:
 
 @models("numpy.linalg.slogdet")
 def slogdet(a: Any) -> Any:
-    sign, diagonal = pivots(a)
-    return sign * np.prod(np.sign(diagonal)), np.sum(np.log(np.abs(diagonal)))
+    sign, factors = pivots(a)
+    return sign * np.prod(np.sign(factors)), np.sum(np.log(np.abs(factors)))
 
 
 @models("numpy.linalg.det")
 def det(a: Any) -> Any:
     sign, logarithm = np.linalg.slogdet(a)
     return sign * np.exp(logarithm)
+
+
+def finite(a: Any) -> Any:
+    require(np.isfinite(a))
+    return +np.asarray(a)  # which refuses booleans, for which SciPy may use single precision
+
+
+@models("scipy.linalg.solve")
+def checked_solve(a: Any, b: Any) -> Any:
+    return np.linalg.solve(finite(a), finite(b))
+
+
+@models("scipy.linalg.inv")
+def checked_inv(a: Any) -> Any:
+    return np.linalg.inv(finite(a))
+
+
+@models("scipy.linalg.det")
+def checked_det(a: Any) -> Any:
+    return np.linalg.det(finite(a))
 
 
 @models("scipy.linalg.cholesky")
@@ -438,6 +470,18 @@ def betaln(a: Any, b: Any, /) -> Any:
     return gammaln(a) + gammaln(b) - gammaln(np.add(a, b))
 
 
+@models("scipy.special.log_expit")
+def log_expit(x: Any, /) -> Any:
+    return -np.logaddexp(0.0, np.negative(x))
+
+
+@models("scipy.special.log_softmax")
+def log_softmax(x: Any, axis: Any = None) -> Any:
+    shifted = x - np.max(x, axis, keepdims=True)
+    require(shifted <= 0)
+    return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
+
+
 @models("scipy.special.softmax")
 def softmax(x: Any, axis: Any = None) -> Any:
     terms = np.exp(x - np.max(x, axis, keepdims=True))
@@ -455,7 +499,8 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False) ->
 
 
 OBJECTS = {"scipy.interpolate.interp1d": interp1d}  # calls of their instances
-_METHODS: list[Any] = [np.all, np.any, np.clip, np.copy, np.cumsum, np.dot, np.max, np.mean, np.min]
+_METHODS: list[Any] = [np.all, np.any, np.copy, np.cumsum, np.dot, np.max, np.mean, np.min]
 _METHODS += [np.prod, np.ravel, np.std, np.sum, np.trace, np.transpose, np.var, flatten, reshape]
 _METHODS += [np.argmax, np.argmin, np.repeat]
 METHODS = {method.__name__: method for method in _METHODS} | {"astype": np.array}
+METHODS |= {"clip": clip_method, "diagonal": np.diagonal}

@@ -38,10 +38,10 @@ UNARY = """exp expm1 log log1p log2 log10 sqrt sin cos tan sinh cosh tanh arcsin
 arcsinh arctanh fabs exp2 cbrt radians deg2rad degrees rad2deg floor ceil rint sign abs negative
 square isfinite isinf isnan logical_not"""
 BINARY = """arctan2 hypot logaddexp add subtract multiply divide power remainder less greater
-minimum maximum logical_and logical_or"""
+minimum maximum logical_and logical_or floor_divide equal not_equal less_equal greater_equal"""
 MATH = """exp expm1 log log1p log2 log10 sqrt sin cos tan sinh cosh tanh asin acos atan asinh atanh
 erf erfc lgamma gamma fabs isfinite isinf isnan floor ceil"""
-SPECIAL = "erf erfc ndtr log_ndtr expit logit gammaln gamma factorial"
+SPECIAL = "erf erfc ndtr log_ndtr expit log_expit logit gammaln gamma factorial"
 GROUPS = {
     "unary": [f"np.{name}(a)" for name in UNARY.split()] + ["np.arccosh(1 + a)"],
     "binary": [f"np.{name}(a, b)" for name in BINARY.split()] + ["(x ** b)[0]", "(x ** 0.5)[0]"],
@@ -62,6 +62,7 @@ GROUPS = {
         *("special.logsumexp(M, 1, b=x, keepdims=True)", "np.linspace(a, b, 4, endpoint=False)"),
         *("np.split(x, [1, -1])[1]", "np.split(M * a, 2)[1]", "np.tile(x, 2)", "x.repeat(3)"),
         *("np.roll(x, -5)", "np.flip(x)", "np.sinc(a)", "np.heaviside(x, b)", "np.isneginf(x)"),
+        *("x.clip(min=0.3)", "np.average(x)", "(M * a).diagonal()", "special.log_softmax(x)"),
     ],
     "zeros": ["np.arctan2(-max(0, a), -1)", "np.tanh(T / -max(0, a))", "math.atan2(0, -max(0, a))"],
     "making": [
@@ -100,7 +101,8 @@ GROUPS = {
         *("np.linalg.inv(M * a)", "np.linalg.det(M * a)", "np.linalg.slogdet(M * a)[1]"),
         *("np.linalg.cholesky(COV * a)", "linalg.cholesky(COV + np.diag(x))"),
         *("linalg.solve_triangular(M, x)", "linalg.solve_triangular(M, M * a, lower=True)"),
-        "linalg.cho_solve(linalg.cho_factor(COV * a), x)",
+        *("linalg.cho_solve(linalg.cho_factor(COV * a), x)", "linalg.solve(M, x)"),
+        *("linalg.inv(M * a)", "linalg.det(M * a)"),
     ],
 }
 SHAPES = {"truncnorm": "-c, 1 + d", "loguniform": "c / 100, 20 + d", "beta": "c, d"}
