@@ -18,6 +18,7 @@ from ensemblemcmc.ensemble.state import EnsembleState
 from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.executors.base import Executor, SerialExecutor, require_executor
 from ensemblemcmc.rng.keys import Seed, derive_key
+from ensemblemcmc.targets.agreement import same_density
 from ensemblemcmc.targets.base import Target
 from ensemblemcmc.targets.factory import Compile, as_target
 
@@ -90,9 +91,7 @@ def require_same_target(target: Target, walkers: Walkers, path: str | os.PathLik
     """Stored densities are never recomputed, so another target would sample neither density."""
     best = np.argmax(walkers.logdensities)
     saved, now = walkers.logdensities[best], target(walkers.positions[best])
-    # A batched or compiled form may round differently from the scalar one.
-    rounding = np.finfo(np.float32 if min(a.itemsize for a in walkers) < 8 else np.float64).eps
-    if not np.isclose(now, saved, rtol=100 * rounding, atol=rounding ** (1 / 3)):
+    if not same_density(now, saved, walkers.positions):
         raise ValueError(
             f"{path} was saved with another log density: it holds {saved} for a position where "
             f"this one gives {now}. Pass the same function and args, or start a new run"

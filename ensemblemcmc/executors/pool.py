@@ -10,8 +10,9 @@ from numpy.typing import DTypeLike
 
 from ensemblemcmc.compiling.callbacks import Callback, bind_python
 from ensemblemcmc.executors.base import Executor, Item, Result
-from ensemblemcmc.executors.channels import require_pool
+from ensemblemcmc.executors.channels import require_pool, shares_memory
 from ensemblemcmc.executors.shipping import PoolMap
+from ensemblemcmc.targets.agreement import same_density
 from ensemblemcmc.targets.base import ENDLESS, Batch, Evaluator, Target
 
 
@@ -33,7 +34,8 @@ class PoolExecutor(Executor):
         if not target.divisible:
             return serial
         density = _Density(target, target.is_compiled, batch.values.dtype)
-        return _PoolEvaluator(PoolMap(self.pool, density, exact=True), batch, serial.row)
+        original = None if shares_memory(self.pool) else target
+        return _PoolEvaluator(PoolMap(self.pool, density, exact=True), batch, serial.row, original)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return PoolMap(self.pool, function, exact=True)(items)
@@ -53,15 +55,36 @@ class _Errand(NamedTuple):
     item: Any
 
 
+def _require_agreement(target: Target, positions: np.ndarray, values: np.ndarray) -> None:
+    """Imported modules do not travel, so a worker's copy may hold other data than the caller's."""
+    best = np.nanargmax(values)
+    here = target(positions[best].copy())
+    # A density that differs from itself is noisy, and cannot be compared.
+    if not same_density(here, values[best], positions) and here == target(positions[best].copy()):
+        raise RuntimeError(
+            f"a worker's log density is {values[best]} where this process's is {here}. Workers "
+            "have their own copies of imported modules: set a module's data and finish editing it "
+            "before the pool starts, or pass the data in args"
+        )
+
+
 class _PoolEvaluator(Evaluator):
-    def __init__(self, densities: PoolMap, batch: Batch, failed_row: np.ndarray) -> None:
+    def __init__(
+        self, densities: PoolMap, batch: Batch, failed_row: np.ndarray, original: Target | None
+    ) -> None:
+        """The first finite value from the workers is compared with that of `original`."""
+
         def evaluate(start: int, stop: int) -> int:
+            nonlocal original
             try:
                 batch.values[start:stop] = densities(batch.positions[start:stop])
             except Exception:
                 if densities.failed_index is not None:
                     failed_row[0] = start + densities.failed_index
                 raise
+            if original is not None and np.isfinite(batch.values[start:stop]).any():
+                _require_agreement(original, batch.positions[start:stop], batch.values[start:stop])
+                original = None
             return 0
 
         super().__init__(bind_python(evaluate), failed_row)

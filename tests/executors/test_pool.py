@@ -1,4 +1,5 @@
 import concurrent.futures
+import importlib
 import multiprocessing
 import multiprocessing.pool
 import os
@@ -89,6 +90,23 @@ def test_precision_survives_the_journey(executor, dtype):
 @pytest.mark.parametrize("target", [normal, batched(normal)], ids=["numba", "batch"])
 def test_other_kinds_of_target(executor, target):
     assert_same(start(target, executor=executor).sample(10), start(target).sample(10))
+
+
+def test_workers_with_stale_data_in_a_module_are_refused(tmp_path, monkeypatch):
+    (tmp_path / "stale_model.py").write_text("centre = 0\ndef f(x): return -sum((x - centre) ** 2)")
+    monkeypatch.syspath_prepend(tmp_path)
+    model = importlib.import_module("stale_model")
+    with FORK.Pool(2) as pool:
+        model.centre, executor = 1, em.PoolExecutor(pool)
+        with pytest.raises(RuntimeError, match="before the pool starts"):
+            start(model.f, executor=executor).step()
+        with pytest.raises(RuntimeError, match="before the pool starts"):
+            em.fit(model.f, [0.5, 0.5], executor=executor, progress=False)
+
+
+def test_a_noisy_target_is_not_taken_for_a_stale_one(executor):
+    state = start(lambda x: np.random.default_rng().random() - x @ x, executor=executor)
+    assert state.step(2).sweep_count == 2
 
 
 def test_the_work_is_done_elsewhere(executor):
