@@ -13,6 +13,7 @@ from ensemblemcmc.ensemble.moves.chart import limits
 from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.fitting.learning.training import Sample
+from ensemblemcmc.fitting.outside import attempt
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.fitting.rig import Rig
 from ensemblemcmc.fitting.search.atlas import Peak
@@ -24,6 +25,7 @@ from ensemblemcmc.storage.records import RecordFile
 
 _LEAST_INTERVAL = 1.0  # seconds
 _WORK_FOR_EACH_SAVE = 30  # times as long as the save took
+_NEGLIGIBLE = 100.0  # a fall in log density
 
 
 class Saved(NamedTuple):
@@ -74,18 +76,35 @@ class Recorder:
         problem = problem._replace(start=record["start"], walkers=record["walkers"])
         rig.key = Key(record["key"][0], tuple(record["key"][1]))
         rig.ledger.restore(record["ledger"])
-        rig.has_forgiven = record["has_forgiven"]
+        rig.outside.restore(record["outside"])
         if "plan" not in record:
             first = rig.ledger.scans["value"][: len(problem.start)]
             if len(first) and first.max() > -np.inf:
                 walkers = Walkers(problem.start[: len(first)], first)
-                require_same_target(rig.target, walkers, self._path)
+                self._require_same_target(rig, walkers)
             return Saved(problem, None)
         ensemble, plan = Checkpoint.from_record(record["ensemble"]), _plan(record["plan"])
-        require_same_target(rig.target, ensemble.walkers, self._path)
+        self._require_same_target(rig, ensemble.walkers, History(**rows))
         state = rig.resume(ensemble, plan.tuned.mixture)
         self._stored = plan.number, len(rows["positions"])
         return Saved(problem, Window(rig, plan, state, History(**rows)))
+
+    def _require_same_target(self, rig: Rig, walkers: Walkers, *draws: History) -> None:
+        """A changed prior may differ only in a tail, or only where it was -inf."""
+        dim = walkers.positions.shape[1]
+        positions = np.concatenate([part.positions.reshape(-1, dim) for part in (walkers, *draws)])
+        values = np.concatenate([part.logdensities.ravel() for part in (walkers, *draws)])
+        for row in np.unique([values.argmax(), *positions.argmin(0), *positions.argmax(0)]):
+            require_same_target(rig.target, Walkers(positions[[row]], values[[row]]), self._path)
+        for position in rig.outside.witnesses:
+            value = attempt(rig.target, position)
+            # Where it underflows, compiled code and Python may disagree.
+            if isinstance(value, float) and value > values.max() - _NEGLIGIBLE - dim:
+                raise ValueError(
+                    f"{self._path} was saved with another log density: it holds -inf for a "
+                    f"position where this one gives {value}. Pass the same function and args, or "
+                    "start a new run"
+                )
 
     def _schedule(self, started: float) -> None:
         now = time.monotonic()
@@ -99,7 +118,7 @@ def _header(problem: Problem, rig: Rig) -> dict[str, Any]:
         "walkers": problem.walkers,
         "key": (rig.key.family, np.array(rig.key.words, np.uint64)),
         "ledger": rig.ledger.to_record(),
-        "has_forgiven": rig.has_forgiven,
+        "outside": rig.outside.to_record(),
     }
 
 

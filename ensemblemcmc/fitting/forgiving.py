@@ -13,10 +13,10 @@ import numpy as np
 from ensemblemcmc.compiling.callbacks import Callback, bind_python
 from ensemblemcmc.executors.base import Executor
 from ensemblemcmc.fitting.factors import inverse, spread_of
+from ensemblemcmc.fitting.outside import DOMAIN_ERRORS, Failure, Outside
 from ensemblemcmc.targets.base import ENDLESS, NO_ROW, Batch, Evaluator, Target
 from ensemblemcmc.targets.bounds import Bounds, to_free
 
-_DOMAIN_ERRORS = ArithmeticError, ValueError  # LinAlgError is one
 _PENDING = -1.2345e308  # marks a row that has no value yet; a NaN may be the target's own
 _REMOTE = 0.75  # times the range of the middle 80%, beyond that: 3.2 deviations of a Gaussian
 
@@ -36,11 +36,12 @@ class ForgivingExecutor(Executor):
     """Evaluates on `executor`. A failure becomes -inf if `forgives` its position."""
 
     executor: Executor
+    outside: Outside
     forgives: Callable[[np.ndarray], bool]
 
     def evaluator(self, target: Target, batch: Batch) -> Evaluator:
         strict = self.executor.evaluator(target, batch)
-        return _GuardedEvaluator(strict, Guard(strict, batch, self.forgives))
+        return _GuardedEvaluator(strict, Guard(strict, batch, self.outside, self.forgives))
 
 
 class _GuardedEvaluator(Evaluator):
@@ -56,9 +57,13 @@ class Guard:
     """A callback for rows of `batch`. It leaves in place a NaN that it does not forgive."""
 
     def __init__(
-        self, strict: Evaluator, batch: Batch, forgives: Callable[[np.ndarray], bool]
+        self,
+        strict: Evaluator,
+        batch: Batch,
+        outside: Outside,
+        forgives: Callable[[np.ndarray], bool],
     ) -> None:
-        self._strict, self._batch, self._forgives = strict, batch, forgives
+        self._strict, self._batch, self._outside, self._forgives = strict, batch, outside, forgives
         self._steps_left = ENDLESS  # to an executor, all batches are one run
 
     def __call__(self, start: int, stop: int) -> int:
@@ -68,9 +73,16 @@ class Guard:
         self._fill(start, stop, positions)
         if not values[values.argmax()] < np.inf:  # quicker than max, and also finds a NaN
             for row in np.flatnonzero(~(values < np.inf)):
-                if self._forgives(positions[start + row]):
+                if self._pardon(positions[start + row], values[row]):
                     values[row] = -np.inf
+        if values[values.argmin()] == -np.inf:
+            self._outside.witness(positions[start:stop][values == -np.inf])
         return 0
+
+    def _pardon(self, position: np.ndarray, outcome: Exception | float) -> bool:
+        if is_forgiven := self._forgives(position):
+            self._outside.forgive(Failure.of(position, outcome))
+        return is_forgiven
 
     def _fill(self, start: int, stop: int, positions: np.ndarray) -> None:
         def step(evaluate: Callback, _: int) -> int:
@@ -80,9 +92,9 @@ class Guard:
         try:
             self._steps_left -= self._strict.run(step, self._steps_left)
             return
-        except _DOMAIN_ERRORS:
+        except DOMAIN_ERRORS as error:
             row = start if stop == start + 1 else int(self._strict.row[0])
-            if row != NO_ROW and not self._forgives(positions[row]):
+            if row != NO_ROW and not self._pardon(positions[row], error):
                 raise
         self._strict.take_failed_rows()
         self._batch.positions[:] = positions

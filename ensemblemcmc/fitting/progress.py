@@ -3,6 +3,9 @@
 import time
 from typing import Any
 
+_OPEN_ENDED = "{desc}: {n:,} evaluations [{elapsed}]"
+_FORECAST = "{l_bar}{bar}| {n:,} of about {total:,} evaluations [{elapsed}, {remaining} left]"
+
 
 class LimitReached(Exception):
     """Its message names the limit."""
@@ -20,7 +23,7 @@ class Progress:
         if is_shown:
             from tqdm.auto import tqdm
 
-            self._bar = tqdm(desc="searching", unit=" evaluations", unit_scale=True, miniters=1)
+            self._bar = tqdm(desc="searching", bar_format=_OPEN_ENDED, miniters=1)
 
     @property
     def evaluations_left(self) -> int:
@@ -38,6 +41,8 @@ class Progress:
             self._counted_at, self._strides = now, [self._strides[1], now - self._counted_at]
         self.evaluations = evaluations
         if self._bar is not None:
+            if self._bar.total:  # beyond its total, tqdm has no total to format
+                self._bar.total = max(self._bar.total, evaluations)
             self._bar.update(evaluations - self._bar.n)
 
     def enforce(self) -> None:
@@ -50,9 +55,10 @@ class Progress:
     def announce(self, stage: str, total: float | None) -> None:
         if self._bar is not None:
             self._bar.total = total and max(min(int(total), self._max_evaluations), self._bar.n)
+            self._bar.bar_format = _FORECAST if total else _OPEN_ENDED
             self._bar.set_description_str(stage, refresh=False)
 
     def close(self, outcome: str) -> None:
-        self.announce(outcome, self.evaluations)
+        self.announce(outcome, None)
         if self._bar is not None:
             self._bar.close()

@@ -13,8 +13,9 @@ from ensemblemcmc.targets.bounds import to_free
 
 _MODE_SAMPLE = 20_000
 _FORGIVEN = (
-    "At some points far from the posterior, the log density was NaN or raised ValueError or "
-    "ArithmeticError. They were taken to be outside its support. Pass bounds to keep it from them."
+    "The log density failed at some points far from the posterior, which were taken to be outside "
+    "its support: for one, it {}. Pass bounds to keep it from them, or mend it if it should "
+    "work there."
 )
 
 
@@ -37,8 +38,10 @@ def report(
         return result
     plan = window.plan
     notes = plan.findings.notes + _modes(problem, plan.findings.peaks, result.samples)
+    if failure := window.rig.outside.failure:
+        notes.append(_FORGIVEN.format(failure))
     return result.replace(
-        notes=notes + [_FORGIVEN] * window.rig.has_forgiven,
+        notes=notes,
         objections=[*objections, *plan.findings.objections],
         metadata={
             "warmup_evaluations": evaluations - window.evaluations,

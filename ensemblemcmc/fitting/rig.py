@@ -15,6 +15,7 @@ from ensemblemcmc.executors.cuda import CUDAExecutor
 from ensemblemcmc.fitting.confined import confined
 from ensemblemcmc.fitting.forgiving import ForgivingExecutor, is_remote
 from ensemblemcmc.fitting.ledger import Ledger
+from ensemblemcmc.fitting.outside import Outside
 from ensemblemcmc.rng.keys import Key, bit_generator, derive_key, substream
 from ensemblemcmc.targets.base import ENDLESS, Batch
 from ensemblemcmc.targets.bounds import Bounds
@@ -42,12 +43,7 @@ class Rig:
         self._expected = 0
         self.ledger = Ledger()
         self.is_on_device = isinstance(executor, CUDAExecutor)
-        self.has_forgiven = False
-
-    def forgive(self) -> bool:
-        """Note that a failure of the target was taken for -inf."""
-        self.has_forgiven = True
-        return True
+        self.outside = Outside(len(bounds.lower))
 
     def expect(self, evaluations: int, positions: np.ndarray) -> None:
         """Compile the target if a run of this many evaluations in all would repay it."""
@@ -75,11 +71,10 @@ class Rig:
             self.expect(ENDLESS, checkpoint.walkers.positions)
 
         def forgives(position: np.ndarray) -> bool:
-            return is_remote(position, checkpoint.walkers.positions, self.bounds) and self.forgive()
+            return is_remote(position, checkpoint.walkers.positions, self.bounds)
 
-        executor = (
-            self.executor if self.is_on_device else ForgivingExecutor(self.executor, forgives)
-        )
+        forgiving = ForgivingExecutor(self.executor, self.outside, forgives)
+        executor = self.executor if self.is_on_device else forgiving
         return EnsembleState(checkpoint, self.target, confined(mixture, self.bounds), executor)
 
     def new_history(self, draws: int, walkers: int) -> History:

@@ -2,11 +2,14 @@
 
 import math
 
+import numpy as np
+
 from ensemblemcmc.diagnostics.convergence import FEWEST_TIMES
 from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.fitting.adaptation import Adapter
 from ensemblemcmc.fitting.audit import Audit
 from ensemblemcmc.fitting.checkpoint import Recorder
+from ensemblemcmc.fitting.outside import Failure, attempt, cutting_failure
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.fitting.progress import LimitReached, Progress
 from ensemblemcmc.fitting.report import report
@@ -28,6 +31,10 @@ _FUNNEL = (
     "Audits keep finding probability that the draws miss, and the posterior is far narrower in "
     "some places than in others, as a funnel is. Write hierarchical parameters in non-centred "
     "form: sample z, and set x = mean + scale * z."
+)
+_CUT_OFF = (
+    "The log density {}, so near real probability that some may have been cut off. Mend it there "
+    "or, if that is outside its support, return -inf or pass bounds."
 )
 
 
@@ -112,6 +119,7 @@ class Run:
         gaps = perform(audit.gaps(self._rig.generator(AUDIT, plan.number)), scanner.heights)
         spent = plan.spent + scanner.evaluations
         if not gaps:
+            spent = self._probe_failures(window, spent)
             return window.replanned(spent=spent, audited=window.length)
         # Each further audit would be one more chance to overlook what is known to be there.
         if audit.spans_many_scales and _MISSED_REGION in plan.findings.notes:
@@ -119,6 +127,21 @@ class Run:
             raise Hopeless(_FUNNEL)
         findings = plan.findings.adding(_MISSED_REGION, [p for gap in gaps for p in gap.peaks])
         return self._adapter.relearned(window.replanned(spent=spent, findings=findings), found)
+
+    def _probe_failures(self, window: Window, spent: int) -> int:
+        """Raise `Hopeless` if forgiven failures may have cut off probability. Adds to `spent`."""
+        rig = self._rig
+
+        def evaluate(position: np.ndarray) -> float | Failure:
+            nonlocal spent
+            spent += 1
+            self._progress.count(spent + window.evaluations)
+            return attempt(rig.target, position)
+
+        known = rig.outside.failure
+        if known and (failure := cutting_failure(evaluate, window.draws(), rig.bounds, known)):
+            raise Hopeless(_CUT_OFF.format(failure))
+        return spent
 
     def _scanner(self, spent: int) -> Scanner:
         return Scanner(self._rig, self._problem.walkers, lambda used: self._pause(spent + used))

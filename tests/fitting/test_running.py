@@ -13,6 +13,7 @@ import pytest
 
 import ensemblemcmc as em
 from ensemblemcmc.fitting import checkpoint
+from ensemblemcmc.fitting.progress import Progress
 from ensemblemcmc.storage import FormatError
 from tests.fitting.targets import Failing, assert_same, assert_within_error, banana, fit, normal
 from tests.support.ensembles import batched
@@ -91,7 +92,7 @@ def test_a_finished_checkpoint_is_read_back_or_extended(tmp_path):
     path, target = tmp_path / "fit.h5", Failing(banana)
     first = fit(banana, START, checkpoint=path)
     assert_same(fit(target, START, checkpoint=path), first)
-    assert target.calls == 1
+    assert target.calls <= 5
     longer = fit(banana, START, checkpoint=path, ess=5000)
     assert longer.converged
     assert longer.verdict.ess_tail.min() >= 5000
@@ -133,19 +134,50 @@ def test_a_long_run_of_a_plain_function_is_compiled_and_resumes_so(tmp_path):
     assert not fit(normal, START, compile="auto").metadata["compiled"]
 
 
-def test_progress_shows_the_time_left(capsys):
-    fit(normal, START, progress=True)
+def test_progress_shows_whole_counts_and_the_time_left(capsys):
+    result = fit(normal, START, progress=True)
     shown = capsys.readouterr().err
-    assert "converged: 100%" in shown
-    assert "<00:00" in shown
+    assert "searching: 0 evaluations" in shown
+    assert f"converged: {result.evaluations:,} evaluations" in shown
+    progress = Progress(True, math.inf, 10**6)
+    progress.announce("sampling", 1000)
+    time.sleep(0.11)
+    progress.count(1200)
+    progress.close("converged")
+    assert "1,200 of about 1,200 evaluations [00:00, 00:00 left]" in capsys.readouterr().err
 
 
 def test_domain_errors_far_from_the_posterior_are_survived_and_mentioned():
     target = Failing(lambda x: 400 * math.log(x[0]) - x[0])
     result = fit(target, 300.0)
     assert_within_error(result, 401, 401**0.5)
-    assert "Pass bounds" in result.notes[-1]
+    assert "raised ValueError (math domain error) at [" in result.notes[-1]
     assert result.evaluations == target.calls
+
+
+@pytest.mark.parametrize(
+    ("density", "start"),
+    [
+        (lambda x: -math.log1p(x[0] ** 2) if x[0] < 25 else math.nan, [1.0]),
+        (lambda x: normal(np.minimum(x, 16 - x)) if x[0] < 11 else math.nan, [1.0]),
+    ],
+)
+def test_failures_that_cut_off_probability_are_not_forgiven(density, start):
+    with pytest.warns(em.ConvergenceWarning, match="NaN at .* cut off"):
+        result = fit(target := Failing(density), start)
+    assert result.evaluations == target.calls
+
+
+@pytest.mark.parametrize("edge", [1.5, 3.0])
+def test_a_checkpoint_of_another_hard_prior_is_refused(tmp_path, edge):
+    def truncated(x, edge):
+        return normal(x) if x[0] < edge else -math.inf
+
+    options = {"initial": [0.0, 0.0], "checkpoint": tmp_path / "fit.h5"}
+    first = fit(truncated, args=(2.0,), **options)
+    with pytest.raises(ValueError, match="another log density"):
+        fit(truncated, args=(edge,), **options)
+    assert_same(fit(truncated, args=(2.0,), **options), first)
 
 
 def fragile(x):

@@ -24,8 +24,8 @@ class Scanner:
         self._rig, self._on_pause = rig, on_pause
         self._batch = batch = Batch(np.zeros((rows, dim)), np.zeros(rows), np.arange(rows))
         self._evaluator = evaluator = executor.evaluator(target, batch)
-        self._strict = Guard(evaluator, batch, lambda _: False)
-        self._lenient = Guard(evaluator, batch, lambda _: rig.forgive())
+        self._strict = Guard(evaluator, batch, rig.outside, lambda _: False)
+        self._lenient = Guard(evaluator, batch, rig.outside, lambda _: True)
         self.evaluations = 0
 
     def at_start(self, positions: np.ndarray) -> np.ndarray:
