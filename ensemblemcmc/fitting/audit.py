@@ -13,7 +13,7 @@ import numpy as np
 
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
 from ensemblemcmc.ensemble.records import History
-from ensemblemcmc.fitting.factors import spread_of
+from ensemblemcmc.fitting.factors import inverse, spread_of
 from ensemblemcmc.fitting.learning.mixtures import Mixture, enclosing, weak_spots
 from ensemblemcmc.fitting.search.atlas import Peak
 from ensemblemcmc.fitting.search.tasks import Task, together
@@ -29,6 +29,8 @@ _SLACK = 2.0  # for the noise in those shares and in the estimates
 _ROUNDS = 6
 _WIDENING = 1.15
 _MANY_SCALES = 3.0  # the spread of the log density, over a Gaussian's
+_SHARP_RISE = 1.0  # in log density
+_MOST_SPIKES, _SPIKE_RADIUS = 3, 2.0
 _THOROUGHNESS = 3  # times as many points and rounds, for such a target
 
 
@@ -64,10 +66,25 @@ class Audit:
             for rows in weak_spots(self._heights, self._log_weights, size)
             if self._log_weights[rows].max() > self._usual + _HARMLESS_EXCESS
         ]
+        highest = np.argsort(self._heights, kind="stable")[-size:]
         if self.spans_many_scales:  # the highest draws are at the mouth of any neck
-            spots.append(np.argsort(self._heights, kind="stable")[-size:])
+            spots.append(highest)
+        else:
+            spots += self._spikes(highest)
         found = yield from together(self._follow(self._points[rows], rng) for rows in spots)
         return [gap for gap in found if gap.mass > self._tolerance]
+
+    def _spikes(self, highest: np.ndarray) -> list[np.ndarray]:
+        """The rows around each draw that stands far higher than a Gaussian's top, as by a pole."""
+        floor = np.median(self._heights) + len(self._shape) / 2 + _SHARP_RISE
+        white, spikes = self._points @ inverse(self._shape).T, list[np.ndarray]()
+        tips = highest[self._heights[highest] > floor]
+        while len(tips) and len(spikes) < _MOST_SPIKES:
+            distances = np.linalg.norm(white - white[tips[-1]], axis=1)
+            around = tips[distances[tips] < _SPIKE_RADIUS * len(self._shape) ** 0.5]
+            spikes.append(around)
+            tips = np.setdiff1d(tips, around, assume_unique=True)
+        return [rows for rows in spikes if len(rows) > len(self._shape) + 1]
 
     def _follow(self, elite: np.ndarray, rng: np.random.Generator) -> Task[Gap]:
         dim = elite.shape[1]

@@ -92,8 +92,9 @@ class Recorder:
     def _require_same_target(self, rig: Rig, walkers: Walkers, *draws: History) -> None:
         """A changed prior may differ only in a tail, or only where it was -inf."""
         dim = walkers.positions.shape[1]
-        positions = np.concatenate([part.positions.reshape(-1, dim) for part in (walkers, *draws)])
-        values = np.concatenate([part.logdensities.ravel() for part in (walkers, *draws)])
+        parts: list[Walkers | History] = [walkers, *draws]
+        positions = np.concatenate([part.positions.reshape(-1, dim) for part in parts])
+        values = np.concatenate([part.logdensities.ravel() for part in parts])
         for row in np.unique([values.argmax(), *positions.argmin(0), *positions.argmax(0)]):
             require_same_target(rig.target, Walkers(positions[[row]], values[[row]]), self._path)
         for position in rig.outside.witnesses:

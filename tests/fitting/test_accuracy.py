@@ -109,6 +109,17 @@ def test_edges_that_only_the_density_knows_from_a_start_in_their_corner():
     assert_within_error(result, 1, 1)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_mass_by_a_pole_that_only_the_density_knows(seed):
+    def spiked(x):
+        return -0.7 * math.log(x[0]) - x[0] - x[1] ** 2 / 2 if x[0] > 0 else -math.inf
+
+    result = fit(spiked, [1.0, 1.0], rng=seed)
+    assert result.converged
+    share = (result.samples[:, 0] < stats.gamma(0.3).ppf(0.01)).mean()
+    assert abs(share - 0.01) < 3.5 * (0.01 / 2000) ** 0.5
+
+
 def test_a_start_outside_the_support():
     result = fit(lambda x: normal(x - 30) if x[0] > 2 else -np.inf, [1.0, 1.0])
     assert_within_error(result, 30, 1)
