@@ -13,6 +13,7 @@ from ensemblemcmc.executors.base import SerialExecutor
 from ensemblemcmc.executors.cuda import CUDAExecutor
 from ensemblemcmc.executors.threaded import ThreadedExecutor
 from ensemblemcmc.gw.comparison import JS_LIMIT
+from ensemblemcmc.gw.errors import SlowSetupError
 from ensemblemcmc.gw.outputs import describe, save_report
 from ensemblemcmc.gw.sampling.settings import KERNELS
 from ensemblemcmc.gw.setup import digest
@@ -42,7 +43,7 @@ def main(arguments: Sequence[str]) -> int:
         return PASSED if options.command(options) else FAILED
     except (ValueError, OSError, ImportError, RuntimeError) as error:
         print(f"{options.prog}: error: {error}", file=sys.stderr)
-        return REFUSED
+        return FAILED if isinstance(error, SlowSetupError) else REFUSED
     except KeyboardInterrupt:
         print(f"{options.prog}: interrupted. The same command resumes it.", file=sys.stderr)
         return INTERRUPTED

@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,7 +83,7 @@ def _read(path: Path) -> np.ndarray:
         if samples.shape[-1] != len(names):
             raise ValueError(f"samples has the shape {samples.shape}")
         columns = samples.reshape(-1, len(names))[:, [names.index(name) for name in NAMES]]
-    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(
             f"{path} is not an .npz file with `names` that include {', '.join(NAMES)}, and a "
             f"column of `samples` for each name ({error})"

@@ -41,10 +41,7 @@ class Injection:
         self.source = Source(*to_sources(problem.truth).tolist())
         self._cutoff = end_frequency(*problem.truth[:2])
         sky = problem.gps_time, problem.ra, problem.dec, problem.psi, problem.inclination
-        self._responses = [
-            lalsuite.response(name.strip(), *map(float, sky))
-            for name in problem.detectors.split(",")
-        ]
+        self._responses = [lalsuite.response(site, *map(float, sky)) for site in problem.sites]
         # With time, phase and sky fixed, a network with one noise curve is one louder detector.
         self._response = math.hypot(*(abs(factor) for factor, _ in self._responses))
         self.psd = self._read_psd()

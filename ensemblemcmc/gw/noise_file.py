@@ -4,6 +4,8 @@ import gzip
 import math
 import os
 import re
+import zlib
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -50,21 +52,17 @@ def file_psd(path: str | os.PathLike[str], kind: Kind, frequencies: np.ndarray) 
 def _read(path: str | os.PathLike[str], kind: Kind) -> np.ndarray:
     """The two columns, by ascending frequency."""
     rows: list[tuple[float, float]] = []
-    opener = gzip.open if os.fspath(path).endswith(".gz") else open
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            cells = [cell for cell in _SEPARATOR.split(re.split("[#%]", line)[0]) if cell]
-            if not cells or not (rows or all(map(_STARTS_AS_NUMBER.fullmatch, cells[:2]))):
-                continue  # blank, or a title or header above the table
-            try:
-                frequency, value = map(float, cells)
-            except ValueError:
-                frequency = math.nan
-            if not 0 <= frequency < math.inf:
-                raise ValueError(
-                    f"{path}, line {number}: {line.strip()!r:.80}. {_FORM.format(kind)}"
-                )
-            rows.append((frequency, value))
+    for number, line in enumerate(_lines(path), 1):
+        cells = [cell for cell in _SEPARATOR.split(re.split("[#%]", line)[0]) if cell]
+        if not cells or not (rows or all(map(_STARTS_AS_NUMBER.fullmatch, cells[:2]))):
+            continue  # blank, or a title or header above the table
+        try:
+            frequency, value = map(float, cells)
+        except ValueError:
+            frequency = math.nan
+        if not 0 <= frequency < math.inf:
+            raise ValueError(f"{path}, line {number}: {line.strip()!r:.80}. {_FORM.format(kind)}")
+        rows.append((frequency, value))
     if len(rows) < 2:
         raise ValueError(f"{path} holds no table in UTF-8 or ASCII text. {_FORM.format(kind)}")
     table = np.array(sorted(set(rows))).T
@@ -73,3 +71,12 @@ def _read(path: str | os.PathLike[str], kind: Kind) -> np.ndarray:
     if (repeated := table[0, 1:][np.diff(table[0]) == 0]).size:
         raise ValueError(f"{path} has several values for {repeated[0]:g} Hz. Keep one")
     return table
+
+
+def _lines(path: str | os.PathLike[str]) -> Iterator[str]:
+    opener = gzip.open if os.fspath(path).endswith(".gz") else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+            yield from file
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"{path} is not a whole gzip file ({error}). Copy it again") from None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from ensemblemcmc.executors.base import Executor, SerialExecutor, require_executor
@@ -10,7 +11,7 @@ from ensemblemcmc.gw.guard import Parity, check_draws
 from ensemblemcmc.gw.outputs import Run
 from ensemblemcmc.gw.problem import Problem
 from ensemblemcmc.gw.sampling.base import Sampler
-from ensemblemcmc.gw.sampling.clock import Clock
+from ensemblemcmc.gw.sampling.clock import Clock, OutOfTime
 from ensemblemcmc.gw.sampling.ensemble import EnsembleSampler
 from ensemblemcmc.gw.sampling.production import Production, objected
 from ensemblemcmc.gw.sampling.settings import Settings
@@ -46,7 +47,10 @@ def run(
         raise ValueError("a Setup is already binned: pass binning and cache to `prepare` instead")
     clock = Clock(settings.max_minutes, progress)
     with clock.stage("setup"):
-        setup = problem if isinstance(problem, Setup) else prepare(problem, binning, setup_cache)
+        if isinstance(problem, Setup):
+            setup = problem
+        else:
+            setup = prepare(problem, binning, setup_cache, pause=clock.enforce_in_setup)
     if directory := None if outdir is None else Path(outdir):
         directory.mkdir(parents=True, exist_ok=True)
     while True:
@@ -55,9 +59,11 @@ def run(
         parity = _final_parity(setup, result, clock)
         if not parity or parity.passed or not result.converged:
             break
-        with clock.stage("setup"):
-            if not (finer := setup.refined()):
-                break
+        finer = None
+        with clock.stage("setup"), suppress(OutOfTime):
+            finer = setup.refined(clock.enforce)
+        if not finer:
+            break
         setup = finer
     result = objected(result, *_objections(result, parity))
     finished = Run(setup, settings, result, parity, {**clock.stages, "total": clock.elapsed})
@@ -99,4 +105,7 @@ def _objections(result: Result, parity: Parity | None) -> Iterator[str]:
             "independent proposals alone. Lower step_size, or leave it to be tuned."
         )
     if parity and not parity.passed:
-        yield f"At the final draws {parity}. Raise max_rb_refinements or lower epsilon."
+        yield (
+            f"At the final draws {parity}. Raise max_rb_refinements or max_minutes, or lower "
+            "epsilon."
+        )

@@ -74,6 +74,8 @@ class Problem:
             object.__setattr__(self, "noise_seed", whole_number("noise_seed", self.noise_seed))
         if not isinstance(self.detectors, str):
             object.__setattr__(self, "detectors", ",".join(self.detectors))
+        if len(set(self.sites)) < len(self.sites):
+            raise ValueError(f"detectors must name each site once, got {self.detectors}")
         for name in "psd_file", "asd_file":
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, os.fspath(path))
@@ -115,6 +117,11 @@ class Problem:
     def nominal_distance(self) -> float:
         """In Mpc, before any scaling to `target_snr`."""
         return self.distance or _DEFAULT_DISTANCE
+
+    @property
+    def sites(self) -> list[str]:
+        """The prefixes in `detectors`."""
+        return [name.strip() for name in self.detectors.split(",")]
 
     @property
     def curve(self) -> str:

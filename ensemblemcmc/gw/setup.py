@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -69,13 +70,14 @@ class Setup:
         totals = log_likelihoods(sources.reshape(-1, 4), self.posterior.nodes)
         return totals.reshape(sources.shape[:-1])[()]
 
-    def refined(self) -> "Setup | None":
+    def refined(self, pause: Callable[[], None]) -> "Setup | None":
         """A setup with finer bins that passes the guard, unless the refinements run out."""
         setup = self
         while left := setup.binning.max_rb_refinements:
+            pause()
             epsilon = setup.binning.epsilon / _REFINEMENT
             binning = replace(setup.binning, epsilon=epsilon, max_rb_refinements=left - 1)
-            if (setup := _attempt(self.injection, binning)).parity.passed:
+            if (setup := _attempt(self.injection, binning, pause)).parity.passed:
                 return setup
         return None
 
@@ -90,20 +92,23 @@ def prepare(
     problem: Problem | None = None,
     binning: Binning | None = None,
     cache: str | os.PathLike[str] | None = None,
+    *,
+    pause: Callable[[], None] = lambda: None,
 ) -> Setup:
     """Inject, bin and survey, refining the bins until the parity guard passes.
 
-    `cache` is a directory that keeps setups for other processes.
+    `cache` is a directory that keeps setups for other processes. `pause` is called before each
+    refinement and at each further fringe, and may raise to give up.
     """
     injection, binning = Injection(problem or Problem()), binning or Binning()
     if cache is None:
-        return _guarded(injection, binning)
+        return _guarded(injection, binning, pause)
     key = digest(injection.problem, binning, injection.psd, source_stamp([__name__]))
     Path(cache).mkdir(parents=True, exist_ok=True)
     records = RecordFile(Path(cache, f"setup-{key}.h5"), "gw setup")
     if records.file.exists():
         return _from_record(injection, records.load())
-    setup = _guarded(injection, binning)
+    setup = _guarded(injection, binning, pause)
     parts = {"posterior": setup.posterior, "parity": setup.parity}
     records.save(parts | {"binning": asdict(setup.binning)})
     return setup
@@ -120,9 +125,9 @@ def digest(*parts: Any) -> str:
     return hashed.hexdigest()[:16]
 
 
-def _guarded(injection: Injection, binning: Binning) -> Setup:
-    first = _attempt(injection, binning)
-    if setup := first if first.parity.passed else first.refined():
+def _guarded(injection: Injection, binning: Binning, pause: Callable[[], None]) -> Setup:
+    first = _attempt(injection, binning, pause)
+    if setup := first if first.parity.passed else first.refined(pause):
         return setup
     raise UnresolvedError(
         f"relative binning failed its parity guard after {binning.max_rb_refinements} refinements "
@@ -130,9 +135,9 @@ def _guarded(injection: Injection, binning: Binning) -> Setup:
     )
 
 
-def _attempt(injection: Injection, binning: Binning) -> Setup:
+def _attempt(injection: Injection, binning: Binning, pause: Callable[[], None]) -> Setup:
     nodes = binned_nodes(injection, bin_edges(injection, binning.epsilon, binning.chi))
-    posterior = Posterior(nodes, survey(nodes, injection.problem))
+    posterior = Posterior(nodes, survey(nodes, injection.problem, pause))
     pilot = Pilot.of(posterior)
     # Templates that miss the signal have, averaged over noise, the likelihood of no signal.
     if injection.null_log_likelihood - pilot.log_evidence > _NEGLIGIBLE_LOG_SHARE:

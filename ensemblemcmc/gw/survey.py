@@ -5,6 +5,7 @@ works on the unwrapped phase, which has no ripples to be caught on. The grid the
 region whose likelihood matters.
 """
 
+from collections.abc import Callable
 from itertools import count
 from statistics import NormalDist
 from typing import NamedTuple
@@ -43,8 +44,11 @@ class _Grid(NamedTuple):
         return float(np.logaddexp.reduce(self.log_masses, axis=None))
 
 
-def survey(nodes: Nodes, problem: Problem) -> Chart:
+def survey(nodes: Nodes, problem: Problem, pause: Callable[[], None]) -> Chart:
+    """`pause` is called at each further fringe, and may raise."""
     prior, truth = np.sort(to_sources(problem.prior), axis=0), to_sources(problem.truth)
+    if sum_of_squares(nodes.signal) < 1:  # an SNR at which there is no ridge
+        return plain_chart(prior)
     central = _zoom(nodes, prior, truth, 0, 0.0)
     assert central is not None
     grids = {0: central}
@@ -53,11 +57,12 @@ def survey(nodes: Nodes, problem: Problem) -> Chart:
             grid = _zoom(nodes, prior, truth, turns, max(0.0, *(g.best for g in grids.values())))
             if not grid or grid.log_mass < max(g.log_mass for g in grids.values()) - _FRINGE_DEPTH:
                 break
+            pause()
             grids[turns] = grid
             if len(grids) > _MOST_FRINGES:
                 raise UnresolvedError(
                     f"the posterior has over {_MOST_FRINGES} fringes, because the phase is fixed "
-                    "where the detector is deaf. Raise f_ref or f_min"
+                    "where the detector is deaf. Move f_ref to a frequency at which it is sensitive"
                 )
     return _as_chart(prior, dict(sorted(grids.items())))
 

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from ensemblemcmc.gw.errors import UnresolvedError
 from ensemblemcmc.gw.outputs import Run, replacing, save_corner
 from ensemblemcmc.gw.pipeline import require_runnable, run
 from ensemblemcmc.gw.problem import Problem
+from ensemblemcmc.gw.sampling.clock import Clock
 from ensemblemcmc.gw.sampling.settings import Settings
 from ensemblemcmc.gw.setup import Binning, prepare
 
@@ -59,16 +59,16 @@ def sweep(
     summary = None if outdir is None else _Summary(Path(outdir))
     rows = []
     for index in chosen(indices, len(problems)):
-        problem, started = problems[index], perf_counter()
+        problem, clock = problems[index], Clock(settings.max_minutes, progress=False)
         runs: dict[str, Run] = {}
         label = f"{index:02d}_{problem.mass1 + problem.mass2:.1f}Msun"
         directory = None if outdir is None else Path(outdir, label)
         common = {"injection": label, "index": index, **vars(problem)}
         try:
-            setup = prepare(problem, binning, setup_cache)
+            setup = prepare(problem, binning, setup_cache, pause=clock.enforce_in_setup)
         except UnresolvedError as error:  # one hard injection should not cost the others
             setup, common = None, common | {"converged": False, "reasons": str(error)}
-        common["setup_seconds"] = perf_counter() - started
+        common["setup_seconds"] = clock.elapsed
         for variant in variants:
             row = common | {"kernel": variant.kernel}
             if setup:

@@ -73,6 +73,12 @@ def test_an_unconverged_run_fails(limit, capsys):
     assert "NOT CONVERGED" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("slow", ["--f-ref 1e5", "--epsilon 32 --noise-seed 3"])
+def test_the_budget_ends_a_setup_of_many_fringes_or_refinements(slow, capsys):
+    assert run(*slow.split(), "--max-minutes", "1e-9") == 1
+    assert "the setup used up max_minutes" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -8,6 +8,7 @@ from tests.gw.cases import BLACK_HOLES
 
 ROWS = [(5.0, 4e-23), (7.0, 1e-23), (10.5, 2e-24), (100.0, 3e-25), (3000.0, 1.5e-24)]
 CLEAN = "".join(f"{f} {asd}\n" for f, asd in ROWS)
+ZIPPED = gzip.compress(CLEAN.encode(), mtime=0)
 
 
 def inject(tmp_path, text, kind="asd_file"):
@@ -35,6 +36,7 @@ def inject(tmp_path, text, kind="asd_file"):
         ({"f_min": 1}, "the limit is 67,108,864"),
         ({"dec": -23.4}, "radians"),
         ({"noise_seed": -1}, "noise_seed must be at least 0"),
+        ({"detectors": "H1, L1, H1"}, "each site once"),
         (BLACK_HOLES | {"detectors": "H7"}, "no detector 'H7'"),
         (BLACK_HOLES | {"psd": "Quantum"}, "no noise curve 'Quantum'.*CosmicExplorerP1600143"),
     ],
@@ -67,7 +69,7 @@ def test_a_file_is_interpolated_as_lalsuite_does_it(tmp_path):
     np.testing.assert_allclose(asd.psd, series.data.data[asd.band], rtol=1e-11)
     psd = inject(tmp_path, "".join(f"{f} {value**2}\n" for f, value in ROWS), "psd_file")
     np.testing.assert_allclose(psd.psd, asd.psd, rtol=1e-12)
-    (tmp_path / "curve.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    (tmp_path / "curve.gz").write_bytes(ZIPPED)
     zipped = gw.Injection(gw.Problem(**BLACK_HOLES, asd_file=tmp_path / "curve.gz"))
     np.testing.assert_array_equal(zipped.psd, asd.psd)
 
@@ -105,6 +107,13 @@ def test_files_as_people_save_them_read_like_a_clean_one(tmp_path, text):
 def test_a_malformed_file_is_refused_with_the_cause(tmp_path, text, message):
     with pytest.raises(ValueError, match=message):
         inject(tmp_path, text)
+
+
+@pytest.mark.parametrize("content", [CLEAN.encode(), ZIPPED[:-20], ZIPPED[:10] + b"\xff" * 40])
+def test_a_damaged_gzip_file_is_refused(tmp_path, content):
+    (tmp_path / "curve.gz").write_bytes(content)
+    with pytest.raises(ValueError, match=r"curve\.gz is not a whole gzip file"):
+        gw.Injection(gw.Problem(**BLACK_HOLES, asd_file=tmp_path / "curve.gz"))
 
 
 def test_an_asd_is_not_taken_for_a_psd(tmp_path):

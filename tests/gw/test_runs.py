@@ -12,6 +12,7 @@ from ensemblemcmc.gw.guard import Parity
 from ensemblemcmc.gw.sampling.ensemble import EnsembleSampler
 from tests.gw import cases
 from tests.gw.cases import BLACK_HOLES, WIDE
+from tests.support.truth import assert_moments
 
 BRIEF = {"n_chains": 16, "warmup_steps": 50, "n_leapfrog": 2, "ess_target": 1500}
 
@@ -70,6 +71,12 @@ def test_a_local_kernel_that_never_accepts_does_not_count(setup):
 def test_a_signal_too_weak_for_its_prior_is_refused():
     with pytest.raises(ValueError, match="too weak for this prior"):
         gw.run(gw.Problem(mass1=8, mass2=7, f_min=20, target_snr=4, **WIDE))
+
+
+def test_no_signal_to_speak_of_leaves_the_prior():
+    problem = gw.Problem(**BLACK_HOLES | {"target_snr": 1e-3})
+    lower, upper = problem.prior
+    assert_moments((gw.run(problem).result.positions - lower) / (upper - lower), 0.5, 12**-0.5)
 
 
 @pytest.mark.parametrize("kernel", ["ensemble", "hmc"])

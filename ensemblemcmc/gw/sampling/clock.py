@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
 
+from ensemblemcmc.gw.errors import SlowSetupError
+
 _PIECE_SECONDS = 0.1
 
 
@@ -29,6 +31,12 @@ class Clock:
     def enforce(self) -> None:
         if self.elapsed > self._seconds:
             raise OutOfTime
+
+    def enforce_in_setup(self) -> None:
+        if self.elapsed > self._seconds:
+            raise SlowSetupError(
+                f"the setup used up max_minutes = {self._seconds / 60:g}. Raise that limit"
+            )
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
