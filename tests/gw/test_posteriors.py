@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import ensemblemcmc as em
 from ensemblemcmc import gw
+from ensemblemcmc.flows.proposal import Proposer
 from ensemblemcmc.gw.parameters import derived
 from examples.benchmarks.gravitational_waves import credible_levels
 from tests.gw import cases
@@ -61,6 +63,27 @@ def test_the_comparison_notices_a_thin_arm_that_is_a_third_too_light():
     draws[lost] = generator.choice(draws, lost.sum())
     with pytest.raises(AssertionError, match="a share is off"):
         assert_matches(positions, cases.reference(THIN_ARM))
+
+
+class MisjudgedJumps(em.StudentMixtureMove):
+    """Draws from the pipeline's t distribution, with the Hastings term of one a tenth wider."""
+
+    def __init__(self, mean, cholesky, dof):
+        super().__init__([mean, mean], [cholesky, 1.1 * cholesky], dof, weights=[1e-300, 1])
+
+    def students(self, layout):
+        return super().students(layout)._replace(weights=np.array([1.0, 0.0]))
+
+
+@pytest.mark.parametrize("kernel", ["ensemble", "mala"])
+def test_the_comparison_notices_a_broken_hastings_term(kernel, monkeypatch):
+    measure = Proposer.measure
+    monkeypatch.setattr(Proposer, "measure", lambda self, points: 0.85 * measure(self, points))
+    monkeypatch.setattr("ensemblemcmc.gw.sampling.ensemble.StudentTMove", MisjudgedJumps)
+    # The gate passes it, so only the truth can tell.
+    run = sample.__wrapped__(cases.reference_setup(THIN_ARM), kernel=kernel, n_chains=32)
+    with pytest.raises(AssertionError, match="a share is off"):
+        assert_matches(run.result.positions, cases.reference(THIN_ARM))
 
 
 def test_the_very_edge_of_equal_masses_is_filled():
