@@ -16,6 +16,8 @@ WIDE = {"spin_min": -0.9, "spin_max": 0.9}
 #: A short signal that reaches every region of the waveform.
 BLACK_HOLES = {"mass1": 36, "mass2": 22, "spin1z": 0.3, "spin2z": -0.5, "target_snr": 20, **WIDE}
 
+_prepare = functools.cache(gw.prepare)
+
 
 @functools.cache
 def reference(name):
@@ -32,9 +34,14 @@ def reference_setup(name):
     return setup(**{name: given[name] for name in names}, spin_min=spin_min, spin_max=spin_max)
 
 
-@functools.cache
 def setup(**fields):
-    return gw.prepare(gw.Problem(**fields))
+    """Equal problems share one, however they are spelled."""
+    return _prepare(gw.Problem(**fields))
+
+
+@functools.cache
+def black_hole_run(seed=gw.Settings.seed):
+    return gw.run(setup(**BLACK_HOLES), gw.Settings(seed=seed))
 
 
 def lal_waveform(frequencies, parameters, distance, f_ref, phase=0.0):

@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ensemblemcmc import cli, gw
+from ensemblemcmc import cli
 from ensemblemcmc.gw.parameters import NAMES
 from tests.gw import cases
 from tests.gw.cases import BLACK_HOLES
 
 SOURCE = [f"--{name.replace('_', '-')}={value}" for name, value in BLACK_HOLES.items()]
+BRIEF = "--n-chains=16", "--warmup-steps=50", "--ess-target=500"
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +36,7 @@ def test_a_run_writes_what_the_api_returns(capsys):
     printed = capsys.readouterr()
     assert "Converged" in printed.out
     assert "block 1: R-hat" in printed.err
-    expected, file = gw.run(cases.setup(**BLACK_HOLES)), np.load("out/samples.npz")
+    expected, file = cases.black_hole_run(), np.load("out/samples.npz")
     assert tuple(file["names"]) == NAMES
     np.testing.assert_array_equal(file["samples"], expected.result.samples)
     assert file["log_prob"].shape == (len(file["samples"]),)
@@ -51,7 +52,7 @@ def test_a_run_writes_what_the_api_returns(capsys):
 def test_the_corner_plot_marks_the_true_masses_and_effective_spin():
     from matplotlib import pyplot
 
-    figure = gw.run(cases.setup(**BLACK_HOLES)).plot_corner()
+    figure = cases.black_hole_run().plot_corner()
     diagonal = np.reshape(figure.axes, (7, 7)).diagonal()[4:]
     assert [panel.get_title().split()[0] for panel in diagonal] == ["m1", "m2", "chi_eff"]
     marks = [panel.lines[0].get_xdata()[0] for panel in diagonal]
@@ -60,7 +61,7 @@ def test_the_corner_plot_marks_the_true_masses_and_effective_spin():
 
 
 def test_different_jobs_do_not_share_a_default_directory(capsys):
-    assert run("--quiet") == run("--quiet") == run("--quiet", "--seed", "1") == 0
+    assert [run(*BRIEF, "--quiet", "--seed", seed) for seed in "001"] == [0, 0, 0]
     assert len(list(Path().glob("gw-run-*/samples.npz"))) == 2
     assert not capsys.readouterr().err
 
@@ -69,7 +70,7 @@ def test_different_jobs_do_not_share_a_default_directory(capsys):
     "limit", ["--max-minutes 1e-9", "--max-production-blocks 1 --ess-target 1e6"]
 )
 def test_an_unconverged_run_fails(limit, capsys):
-    assert run(*limit.split()) == 1
+    assert run(*BRIEF, *limit.split()) == 1
     assert "NOT CONVERGED" in capsys.readouterr().out
 
 
@@ -105,9 +106,9 @@ def test_bad_input_is_refused_and_writes_nothing(arguments, message, capsys):
 
 
 def test_compare_and_reference_tell_like_from_unlike(capsys):
-    assert run("--outdir", "a") == 0
+    cases.black_hole_run().save("a", plot=False)
     assert run("--outdir", "b", "--seed", "1", "--reference", "a/samples.npz") == 0
-    assert run("--outdir", "c", "--noise-seed", "1", "--reference", "a") == 1
+    assert run(*BRIEF, "--outdir", "c", "--noise-seed", "1", "--reference", "a") == 1
     capsys.readouterr()
     assert command("compare", "a", "b/samples.npz") == 0
     assert "median shift" in capsys.readouterr().out

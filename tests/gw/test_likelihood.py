@@ -104,7 +104,8 @@ def test_the_guard_refines_coarse_bins_or_says_that_it_cannot():
 def test_a_cached_setup_is_the_same_and_serves_no_other_problem(tmp_path, monkeypatch):
     problem = gw.Problem(**BLACK_HOLES)
     made = gw.prepare(problem, cache=tmp_path / "cache")
-    assert gw.prepare(gw.Problem(**NOISY), cache=tmp_path / "cache").parity != made.parity
+    louder = gw.Problem(**BLACK_HOLES | {"target_snr": 21})
+    assert gw.prepare(louder, cache=tmp_path / "cache").parity != made.parity
     monkeypatch.delattr("ensemblemcmc.gw.setup.survey")
     loaded = gw.prepare(problem, cache=tmp_path / "cache")
     np.testing.assert_array_equal(loaded.pilot.log_weights, made.pilot.log_weights)

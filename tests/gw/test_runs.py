@@ -48,7 +48,7 @@ def test_a_run_goes_on_until_it_meets_its_targets(setup):
     [({"ess_target": 1e6}, "below 1,000,000"), ({"rhat_target": 1 + 1e-9}, "rhat_target")],
 )
 def test_a_run_that_misses_a_target_says_so(setup, target, message):
-    run = gw.run(setup, gw.Settings(max_production_blocks=1, **target))
+    run = gw.run(setup, gw.Settings(max_production_blocks=1, **BRIEF | target))
     assert "limit of 1 production block" in reasons(run)
     assert message in reasons(run)
 
@@ -129,14 +129,15 @@ def test_bins_that_fail_at_the_final_draws_are_refined_or_reported(monkeypatch):
         coarse, fixed = (
             gw.prepare(problem, gw.Binning(epsilon=32, max_rb_refinements=n)) for n in (4, 0)
         )
-    run = gw.run(coarse)
+    run = gw.run(coarse, gw.Settings(**BRIEF))
     assert run.converged
     assert run.setup.bins > coarse.bins
-    assert "Raise max_rb_refinements" in reasons(gw.run(fixed))
+    assert "Raise max_rb_refinements" in reasons(gw.run(fixed, gw.Settings(**BRIEF)))
 
 
-def test_saved_samples_are_thinned_over_the_whole_run(setup, tmp_path):
-    run = gw.run(setup, gw.Settings(max_saved_samples=6400), outdir=tmp_path, plot=False)
+def test_saved_samples_are_thinned_over_the_whole_run(tmp_path):
+    run = replace(cases.black_hole_run(), settings=gw.Settings(max_saved_samples=6400))
+    run.save(tmp_path, plot=False)
     saved = np.load(tmp_path / "samples.npz")
     step = len(run.result.positions) // 100
     np.testing.assert_array_equal(saved["samples"], run.result.positions[::step].reshape(-1, 4))

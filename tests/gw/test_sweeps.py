@@ -8,6 +8,8 @@ from ensemblemcmc.gw.parameters import NAMES
 from tests.gw import cases
 from tests.gw.cases import BLACK_HOLES
 
+BRIEF = gw.Settings(n_chains=16, warmup_steps=50, ess_target=500)
+
 
 def test_the_suites_are_the_published_ones():
     spin, mass = gw.Suite().problems(), gw.Suite(kind="mass").problems()
@@ -31,16 +33,23 @@ def test_the_spinning_black_holes_pass_and_fill_the_edge():
 
 def test_a_sweep_in_parts_fills_one_table_with_the_same_runs(tmp_path):
     problems = gw.Suite(n_injections=2, total_mass_min=50).problems()
-    whole = gw.sweep(problems)
+    whole = gw.sweep(problems, settings=BRIEF, setup_cache=tmp_path)
     for index in 1, 0, 1:
-        gw.sweep(problems, indices=[index], outdir=tmp_path, plot=False)
+        gw.sweep(
+            problems,
+            settings=BRIEF,
+            indices=[index],
+            setup_cache=tmp_path,
+            outdir=tmp_path,
+            plot=False,
+        )
     rows = list(csv.DictReader((tmp_path / "sweep_summary.csv").read_text().splitlines()))
     assert [float(row["min_ess"]) for row in rows] == [whole[1]["min_ess"], whole[0]["min_ess"]]
 
 
 def test_an_injection_that_fails_its_setup_costs_no_other():
     problems = [gw.Problem(**BLACK_HOLES | {"target_snr": snr}, noise_seed=3) for snr in (1e5, 20)]
-    failed, passed = gw.sweep(problems, binning=gw.Binning(max_rb_refinements=0))
+    failed, passed = gw.sweep(problems, settings=BRIEF, binning=gw.Binning(max_rb_refinements=0))
     assert (failed["converged"], passed["converged"]) == (False, True)
     assert "parity guard" in failed["reasons"]
 
@@ -51,8 +60,7 @@ def saved(path, samples, names=NAMES):
 
 
 def test_two_seeds_differ_by_about_the_floor():
-    setup = cases.setup(**BLACK_HOLES)
-    found = gw.compare(*(gw.run(setup, gw.Settings(seed=seed)) for seed in (1, 2)))
+    found = gw.compare(cases.black_hole_run(), cases.black_hole_run(seed=1))
     assert found.agrees()
     assert (np.abs(np.log(found.js / found.js_floor)) < np.log(2)).all()
     assert (np.abs(found.shift) < 4 * found.shift_floor).all()
