@@ -7,7 +7,7 @@ takes two integers and returns one. An exception passes through the loop as itse
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numba
@@ -21,6 +21,7 @@ from numba.extending import intrinsic
 from ensemblemcmc.compiling.jit import dispatcher, jit
 
 _INT64 = ir.IntType(64)
+_bindings: dict[Hashable, tuple[int, Callable[[Any], Any]]] = {}
 
 
 class Callback:
@@ -44,10 +45,26 @@ class Callback:
 
 def bind(function: Callable[..., int], *data: Any) -> Callback:
     """Compile the jitable `function(first, second, *data)`, which may not allocate."""
-    data_type = numba.typeof(data)
-    box = (_cached_box if _is_plain(data_type) else _uncached_box)(_BoxType.of(data_type), data)
-    code = _entry_address(_entry(function), types.CPointer(data_type))
+    key = function, _kind(data)
+    if key not in _bindings:
+        data_type = numba.typeof(data)
+        code = _entry_address(_entry(function), types.CPointer(data_type))
+        _bindings[key] = code, _boxer(data_type)
+    code, new_box = _bindings[key]
+    box = new_box(data)
     return Callback(code, box._meminfo.data, (box, data))
+
+
+def _kind(value: Any) -> Hashable:
+    """Equal only for values of one Numba type, and far quicker to find than that type."""
+    cls = type(value)
+    if cls is np.ndarray:
+        return value.dtype, value.ndim, value.flags.num
+    if isinstance(value, tuple):
+        return cls, *map(_kind, value)
+    if cls in (float, bool) or (cls is int and value.bit_length() < 64):
+        return (cls,)
+    return numba.typeof(value)
 
 
 def bind_python(function: Callable[[int, int], int]) -> Callback:
@@ -151,11 +168,6 @@ def _entry_address(entry: Any, data_type: Any) -> int:
 class _BoxType(types.StructRef):
     """A heap cell that owns one value in Numba's native layout."""
 
-    @classmethod
-    @functools.cache
-    def of(cls, content_type: Any) -> "_BoxType":
-        return cls([("content", content_type)])
-
 
 class _Box(structref.StructRefProxy):
     pass
@@ -172,6 +184,13 @@ def _new_box(box_type: Any, content: Any) -> Any:
 
 _cached_box = dispatcher(_new_box, [__name__], no_cfunc_wrapper=True)
 _uncached_box = dispatcher(_new_box, [], no_cfunc_wrapper=True)
+
+
+def _boxer(content_type: Any) -> Callable[[Any], Any]:
+    """Boxes values of this type, without looking at their type again."""
+    box_type = _BoxType([("content", content_type)])
+    new_box = _cached_box if _is_plain(content_type) else _uncached_box
+    return functools.partial(new_box.compile((types.TypeRef(box_type), content_type)), box_type)
 
 
 def _is_plain(numba_type: Any) -> bool:
