@@ -127,6 +127,17 @@ def test_python_loops_become_array_operations():
     assert steps_of(as_differentiable(loops, (), None, POINTS[0])) < 600
 
 
+def test_a_long_product_becomes_array_operations(check_trace):
+    def density(x):
+        product = 1.0
+        for y in Y:
+            product *= 1e100 * (1 + math.exp(-((y - x[0]) ** 2)))
+            product *= 1e-100 * (2 + math.sin(x[1] * y + x[2]))
+        return log(product)
+
+    assert steps_of(check_trace(density, POINTS)) < 200
+
+
 def test_tracing_leaves_the_users_objects_alone():
     model, seen = Model(Y), []
     as_differentiable(lambda x: seen.append(x) or model(x), (), "traced", POINTS[0])

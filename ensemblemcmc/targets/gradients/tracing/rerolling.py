@@ -1,4 +1,4 @@
-"""Turn the terms that a Python loop added up, or stored in an array, back into array operations.
+"""Turn what a Python loop added, multiplied or stored in an array back into array operations.
 
 Nodes have the same form if they differ only in constants and indices. A group of one form becomes
 one node with a new first axis, and so, in turn, do its inputs.
@@ -13,6 +13,7 @@ import numpy as np
 from ensemblemcmc.targets.gradients.tracing.graph import Node, Piece, ancestry, compact, places
 
 SMALLEST_GROUP = 4
+SHORTEST_PRODUCT = 32
 Group = tuple[Node, ...]
 Steps = Generator[Group, Node, Any]  # asks for groups, in place of recursion that would be too deep
 
@@ -60,6 +61,8 @@ class _Roller:
             for term, indices in (yield from self._gather(pieces)):
                 total += self._graph.scatter((), [(term, indices)]) if indices.ndim else term
             return total
+        if _is_product(node) and len(factors := self._factors(node)) >= SHORTEST_PRODUCT:
+            return (yield from self._multiply(factors))
         inputs = []
         for source in node.inputs:
             inputs.append((yield (source,)))
@@ -76,6 +79,27 @@ class _Roller:
                 terms.append(-node if negated else node)
                 self._forms.setdefault(terms[-1], -1 - self._forms[node])
         return terms
+
+    def _factors(self, product: Node) -> list[Node]:
+        factors, waiting = [], [product]
+        while waiting:
+            node = waiting.pop()
+            if node is product or (_is_product(node) and self._uses[node] == 1):
+                waiting += reversed(node.inputs)
+            else:
+                factors.append(node)
+        return factors
+
+    def _multiply(self, factors: list[Node]) -> Steps:
+        """By neighbouring pairs, so that factors that balance each other do not overflow."""
+        graph, size = self._graph, 1 << (len(factors) - 1).bit_length()
+        pieces = yield from self._gather([(node, np.array(i)) for i, node in enumerate(factors)])
+        padding = graph.constant(np.ones(size - len(factors))), np.arange(len(factors), size)
+        row = graph.scatter((size,), [*pieces, padding])
+        while row.size > 1:
+            evens = np.arange(0, row.size, 2)
+            row = graph.take(row, evens) * graph.take(row, evens + 1)
+        return graph.reshape(row, ())
 
     def _gather(self, pieces: list[Piece]) -> Steps:
         """The same scatter in fewer pieces."""
@@ -128,6 +152,10 @@ class _Roller:
 
 def _is_sum(node: Node) -> bool:
     return node.op in ("add", "subtract") and not node.shape
+
+
+def _is_product(node: Node) -> bool:
+    return node.op == "multiply" and not node.shape
 
 
 def _stack_indices(indices: tuple[np.ndarray, ...], spacing: int) -> np.ndarray:
