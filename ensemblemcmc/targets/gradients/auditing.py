@@ -4,12 +4,10 @@ The starting points cannot vouch for a branch that they do not take, nor for dat
 """
 
 import threading
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from ensemblemcmc.targets.gradients.checking import value_or_nan
+from ensemblemcmc.targets.gradients.checking import Probe
 
 FIRST_INTERVAL, GROWTH = 500, 4  # evaluations between checks, and how that grows
 RETRY_INTERVAL, MOST_STRIKES = 40, 3  # the end of one diverging trajectory proves nothing
@@ -23,9 +21,10 @@ class Audit:
     """Compiled code counts `countdown` down, and calls this at zero."""
 
     def __init__(
-        self, density: Callable[[np.ndarray], Any], position: np.ndarray, value: np.ndarray
+        self, probe: Probe, position: np.ndarray, value: np.ndarray, precision: float
     ) -> None:
-        self._density, self._position, self._value = density, position, value
+        self._probe, self._position, self._value = probe, position, value
+        self._precision = precision
         self._interval, self._strikes = FIRST_INTERVAL, 0
         self.countdown = np.array([FIRST_INTERVAL])
 
@@ -35,7 +34,7 @@ class Audit:
             self.countdown[0] = RETRY_INTERVAL
             return 0
         with ONE_AT_A_TIME, np.errstate(all="ignore"):
-            expected = value_or_nan(self._density, self._position)
+            (expected,) = self._probe(self._position[None])
             self._strikes = self._strikes + 1 if self._contradicts(traced, expected) else 0
         if self._strikes == MOST_STRIKES:
             raise RuntimeError(
@@ -48,13 +47,13 @@ class Audit:
         self.countdown[0] = RETRY_INTERVAL if self._strikes else self._interval
         return 0
 
-    def _contradicts(self, traced: float, expected: Any) -> bool:
-        gap, precision = abs(traced - expected), np.finfo(type(expected)).eps
+    def _contradicts(self, traced: float, expected: float) -> bool:
+        gap, precision = abs(traced - expected), self._precision
         if gap <= NEGLIGIBLE + precision**0.5 * abs(traced):
             return False
         if not np.isfinite(expected):
             return True
         # An ill-conditioned density differs as much from itself, a few roundings away.
-        nearby = (self._position * (1 + k * 8 * precision) for k in (-2, -1, 1, 2))
-        noise = np.ptp([expected, *(value_or_nan(self._density, x) for x in nearby)])
+        nearby = np.outer(1 + np.array([-16, -8, 8, 16]) * precision, self._position)
+        noise = np.ptp([expected, *self._probe(nearby)])
         return bool(gap > 100 * noise)

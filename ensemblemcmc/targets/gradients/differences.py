@@ -4,8 +4,6 @@ It is a fixed function of the position, so a chain with a Metropolis correction 
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from ensemblemcmc.compiling.callbacks import Callback, bind, call
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.targets.base import ENDLESS, Batch, Target
 from ensemblemcmc.targets.gradients.base import Differentiable
-from ensemblemcmc.targets.gradients.checking import value_or_nan
+from ensemblemcmc.targets.gradients.checking import Probe
 
 MOST_PAIRS = 64  # of neighbours in one batch
 
@@ -25,6 +23,7 @@ class Differences(Differentiable):
 
     def __init__(self, target: Target, example: np.ndarray, limits: np.ndarray) -> None:
         self.target, self._example, self._limits = target, example, limits
+        self.probe = Probe(target, limits)
 
     def compile_target(self) -> None:
         """Have the density compiled, if it can be."""
@@ -45,7 +44,7 @@ class Differences(Differentiable):
     def _steps(self) -> np.ndarray:
         with np.errstate(all="ignore"):
             return np.array(
-                [_step(self.target, self._example, i) for i in range(len(self._example))]
+                [_step(self.probe, self._example, i) for i in range(len(self._example))]
             )
 
     def evaluator(self, position: np.ndarray, gradient: np.ndarray, value: np.ndarray) -> Callback:
@@ -57,14 +56,13 @@ class Differences(Differentiable):
         return callback
 
 
-def _step(density: Callable[[np.ndarray], Any], position: np.ndarray, i: int) -> float:
+def _step(probe: Probe, position: np.ndarray, i: int) -> float:
     """A step over which the density bends by far more than it is rounded, and yet by little."""
-    centre, unit = density(position), np.eye(1, len(position), i)[0]
+    centre, unit = probe.density(position), np.eye(1, len(position), i)[0]
     wanted = (np.finfo(type(centre)).eps * max(abs(centre), 1.0)) ** 0.5
     step = longest = 1e-3 * max(abs(position[i]), 1.0)
     for _ in range(20):
-        ends = [value_or_nan(density, position + sign * step * unit) for sign in (-1, 1)]
-        bend = abs(sum(ends) - 2 * centre)
+        bend = abs(probe(position + np.outer((-step, step), unit)).sum() - 2 * centre)
         if bend < 4 * wanted and (step == longest or bend > wanted / 1e4):
             break
         step = min(longest, step * float(np.clip(np.nan_to_num(wanted / bend), 1e-6, 100)) ** 0.5)
@@ -73,12 +71,12 @@ def _step(density: Callable[[np.ndarray], Any], position: np.ndarray, i: int) ->
 
 @jitable
 def _neighbours(x: float, step: float, lower: float, upper: float) -> tuple[float, float]:
-    """Neither crosses a limit or zero, where many densities end without saying so."""
+    """Neither reaches a limit or zero, where many densities end without saying so."""
     step = max(step, 1e-10 * abs(x))
     for room in (x, x - lower, upper - x):
         if room > 0:
             step = min(step, room / 2)
-    return max(x - step, lower), min(x + step, upper)
+    return x - step if x - step > lower else x, x + step if x + step < upper else x
 
 
 @jitable

@@ -12,7 +12,6 @@ from ensemblemcmc.compiling.callbacks import Callback, bind, bind_python, call
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.targets.gradients.auditing import ONE_AT_A_TIME, Audit
 from ensemblemcmc.targets.gradients.base import Differentiable
-from ensemblemcmc.targets.gradients.checking import value_or_nan
 from ensemblemcmc.targets.gradients.differences import Differences
 from ensemblemcmc.targets.gradients.tracing.machine import SEGMENT, compile_segments
 from ensemblemcmc.targets.gradients.tracing.paths import Paths, Refusal
@@ -41,17 +40,19 @@ class TracedGradient(Differentiable):
         stages = (stage for segment in self._program.code.segments for stage in segment)
         if sum(len(stage.steps) for stage in stages if isinstance(stage, Loop)) > MOST_STEPS:
             raise Refusal("a loop whose rounds depend on each other has too many array operations")
-        self._density = fallback.target
+        expected = [fallback.target(position) for position in examples]
+        self._probe = fallback.probe
+        self._precision = max(float(np.finfo(type(value)).eps) for value in expected)
         self._fallback: Differences | None = None
         # A density that remembers its last call could agree at the examples by that alone.
         nearby = fallback.point_nearby()
         *values, last = (value for value, _ in self.at_each([*examples, nearby]))
-        for position, value in zip(examples, values, strict=True):
-            _compare(value, fallback.target(position), paths)
+        for pair in zip(values, expected, strict=True):
+            _compare(*pair, self._precision, paths)
         with np.errstate(all="ignore"):
-            expected = value_or_nan(fallback.target, nearby)
-        if np.isfinite(expected) and not np.isnan(last):
-            _compare(last, expected, paths)
+            (expected_last,) = self._probe(nearby[None])
+        if np.isfinite(expected_last) and not np.isnan(last):
+            _compare(last, expected_last, self._precision, paths)
         self._fallback = fallback
         self.is_compiled = not self._program.routines
         self.notes = tuple(
@@ -73,7 +74,7 @@ class TracedGradient(Differentiable):
             for routine, slots in program.routines
         ]
         callbacks.append(_fall_back(self._fallback, position, gradient, value))
-        audit = Audit(self._density, position, value)
+        audit = Audit(self._probe, position, value, self._precision)
         callbacks.append(bind_python(audit))
         handles = np.array([callback.handle for callback in callbacks], np.intp)
         addresses = tuple(array.ctypes.data for array in arrays)
@@ -83,8 +84,8 @@ class TracedGradient(Differentiable):
         return callback
 
 
-def _compare(traced: float, expected: Any, paths: Paths) -> None:
-    tolerance = 2 * np.finfo(type(expected)).eps ** 0.5
+def _compare(traced: float, expected: float, precision: float, paths: Paths) -> None:
+    tolerance = 2 * precision**0.5
     if math.isclose(traced, expected, rel_tol=tolerance, abs_tol=tolerance):
         return
     if not np.isnan(traced):

@@ -47,6 +47,22 @@ def test_steps_stay_within_the_limits():
     assert target([1 - 1e-9])[1] == pytest.approx(-1e9, rel=0.2)
 
 
+@pytest.mark.parametrize("gradient", ["differences", "traced", lambda x: 3 - 2 * x])
+@pytest.mark.parametrize("gap", [1e-4, 1e-9, 2.3e-16])
+def test_no_check_reaches_a_limit(gradient, gap):
+    seen = []
+
+    def density(x, note=seen.append):
+        if type(x) is np.ndarray:
+            note(x.copy())
+        return np.sum(3 * x - x**2)
+
+    start = [1 + gap, 2 - gap]
+    target = as_differentiable(density, (), gradient, start, limits=(1, 2))
+    list(target.at_each([start] * 2))
+    assert 1 < np.min(seen) <= np.max(seen) < 2
+
+
 def test_an_unknown_method_is_refused():
     with pytest.raises(TypeError, match=r"one of .*'differences'"):
         as_differentiable(np.sum, (), "numerical", [1.0])
