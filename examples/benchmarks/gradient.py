@@ -3,8 +3,9 @@
     python examples/benchmarks/gradient.py [PROBLEM ...] [--only SAMPLER ...] [--seeds N]
 
 Every sampler runs 4 chains of 1,000 + 2,000 steps on one core. Its first run, which compiles, is
-reported apart. The effective sample size is that of the worst parameter. Peers that are not
-installed are left out.
+reported apart. The figures are medians over up to nine more seeds, as many as start within two
+seconds. The effective sample size is that of the worst parameter. Peers that are not installed are
+left out.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from timing import median_seconds, row, table
 
 from ensemblemcmc import diagnostics, gradient
 
+SECONDS_FOR_SEEDS = 2.0
 # Ours comes first in each table.
 AUTOMATIC = {
     "ours": samplers.ours,
@@ -63,6 +65,8 @@ def score(set_up, problem, seeds):
         bulk = diagnostics.ess_bulk(draws, coupled=False).min()
         of_squares = diagnostics.ess_mean(squares, coupled=False).min()
         rows.append((seconds, bulk / seconds, of_squares / seconds))
+        if sum(each[0] for each in rows) > SECONDS_FOR_SEEDS:
+            break
     return Score(first_seconds, *np.median(rows, axis=0))
 
 
@@ -98,7 +102,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("problems", nargs="*", help=", ".join(known))
     parser.add_argument("--only", nargs="+", choices=AUTOMATIC, default=AUTOMATIC)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=9)
     options = parser.parse_args()
     problems = {name: known[name] for name in options.problems or known}
 
