@@ -13,7 +13,7 @@ from ensemblemcmc.gradient.chains import Chains, Progress
 from ensemblemcmc.gradient.drivers.base import LATENT, NOTHING, Output, Stepping
 from ensemblemcmc.gradient.kernels.base import Kernel, require_kernel
 from ensemblemcmc.gradient.transformations.linear import Linear
-from ensemblemcmc.gradient.workspace import DIVERGING, STEP_SIZE
+from ensemblemcmc.gradient.workspace import DIVERGING, EVALUATIONS, STEP_SIZE
 
 # Stan's gain finds a step size that is off by orders of magnitude. Once it is near, a lower one
 # wastes fewer steps, and ends closer to the target acceptance.
@@ -59,6 +59,7 @@ def warm_up(
                 tuner.restart()
     if kernel.step_size:
         return kernel
+    kernel = kernel.for_drawing(out.reports[..., EVALUATIONS] * out.reports[..., STEP_SIZE])
     return replace(kernel, step_size=tuple(tuner.step_sizes), target_acceptance=tuner.target)
 
 

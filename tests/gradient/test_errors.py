@@ -109,3 +109,9 @@ def test_an_improper_density_does_not_converge(kernel):
 def test_overflow_in_a_wild_step_is_silent():
     result = sample(lambda x: np.sum(x - np.exp(x)), [[30.0]], gradient=lambda x: 1 - np.exp(x))
     assert np.isfinite(result.logdensities).all()
+
+
+@pytest.mark.parametrize("share", [-0.1, 1])
+def test_shortcuts_are_a_share(share):
+    with pytest.raises(ValueError, match="shortcuts must be at least 0 and below 1"):
+        gradient.NUTS(shortcuts=share)

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from ensemblemcmc import gradient
+from ensemblemcmc import diagnostics, gradient
 from ensemblemcmc.gradient.kernels import hmc, mala
 from ensemblemcmc.gradient.transformations.bounded import Bounded
 from tests.gradient.models import BATCHED_SKEWED, SKEWED, Case, funnel_density, normal
@@ -15,6 +15,7 @@ from tests.support.truth import assert_matches_reference, assert_moments, errors
 KERNELS = {
     "nuts": (gradient.NUTS(), 1),
     "plain nuts": (gradient.NUTS(harmonic=False), 1),
+    "nuts without shortcuts": (gradient.NUTS(shortcuts=0), 1),
     "hmc": (gradient.HMC(), 1),
     "mala": (gradient.MALA(), 4),
     "mmala": (gradient.MMALA(), 4),
@@ -57,24 +58,13 @@ def test_nuts_from_far_away(case):
     assert result.statistics["n_steps"].mean() < 8
 
 
-def gauss_mix(p, y):
-    if p[0] >= p[1]:
-        return -np.inf
-    first = np.log(p[4] / p[2]) - 0.5 * ((y - p[0]) / p[2]) ** 2
-    second = np.log((1 - p[4]) / p[3]) - 0.5 * ((y - p[1]) / p[3]) ** 2
-    prior = 4 * np.log(p[4] * (1 - p[4])) - np.sum(p[:4] ** 2) / 8
-    return prior + np.sum(np.logaddexp(first, second))
-
-
 @pytest.mark.parametrize("posterior", posteriors.FILES)
 @pytest.mark.parametrize("name", ["nuts", "hmc", "mala", "mmala", "random walk"])
 def test_posteriordb(name, posterior):
     (kernel, thin), posterior = KERNELS[name], posteriors.load(posterior)
-    is_slow_to_trace = posterior.logdensity is posteriors.gauss_mix and kernel.needs_gradient
-    density = gauss_mix if is_slow_to_trace else posterior.logdensity
     thin *= 1 + (len(posterior.start) > 7)
     result = gradient.sample(
-        density,
+        posterior.logdensity,
         np.tile(posterior.start, (4, 1)),
         posterior.args,
         kernel,
@@ -85,6 +75,32 @@ def test_posteriordb(name, posterior):
         rng=1,
     )
     assert_matches_reference(result.positions, posterior, precision=0.07)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        gradient.NUTS(step_size=0.7, harmonic=True, shortcuts=0.99),
+        gradient.NUTS(step_size=0.7, harmonic=True, shortcuts=0.5, max_depth=1),
+    ],
+)
+def test_shortcuts_are_exact_on_a_target_that_is_neither_normal_nor_whitened(kernel):
+    draws = SKEWED.chains().sample(kernel, 20_000, thin=4)
+    assert_right(draws, SKEWED)
+    assert draws.statistics["n_steps"].max() <= 4 * (2**kernel.max_depth - 1)
+
+
+def test_shortcuts_renew_the_squares():
+    result = CASES["correlated"].sample()
+    squares = (result.positions - result.positions.mean(axis=(0, 1))) ** 2
+    assert diagnostics.ess_mean(squares, coupled=False).min() > 0.45 * 8000
+    assert diagnostics.ess_bulk(result.positions, coupled=False).min() > 8000
+    assert result.statistics["n_steps"].mean() < 2.5
+
+
+def test_long_trees_are_not_cut_short():
+    chains = normal([1, 1], correlation=0.999).chains()
+    assert gradient.warm_up(chains, gradient.NUTS(), 500, gradient.FisherDiagonal()).shortcuts == 0
 
 
 def test_mmala_with_a_constant_metric():

@@ -110,8 +110,8 @@ class FisherLowRank(FisherDiagonal):
                 spreads = (_squares(each[half:] @ directions.T) for each in (offsets, forces))
                 variances = np.sqrt(np.divide(*spreads))
         # One wide direction inflates every scale, which would make all the others look narrow.
-        usual = np.median(variances)
-        usual = usual if 0 < usual < np.inf and dim > _SMALL_DIM else 1.0
+        usual = np.median(variances) if dim > _SMALL_DIM else 1.0
+        usual = usual if 0 < usual < np.inf else 1.0
         wanted = self._is_off(guesses / usual) & self._is_off(variances / usual)
         if not wanted.any():
             return Diagonal(scale * usual**0.5, location)

@@ -77,6 +77,13 @@ class Kernel(ABC):
         """The kernel for the rest of the warm-up, whose step size this one takes over."""
         return self
 
+    def for_drawing(self, lengths: np.ndarray) -> "Kernel":
+        """The kernel for after a warm-up, whose last transitions had these lengths.
+
+        A length is the steps times the step size. The shape is (transitions, chains).
+        """
+        return self
+
     def for_whitened(self) -> "Kernel":
         """This kernel, for coordinates in which the target is roughly a standard normal."""
         return self

@@ -49,16 +49,24 @@ class HMC(Kernel):
 def transition(density: Any, random: Any, work: Workspace, steps: int, jitter: float) -> int:
     draw_normals(random, 0)
     draw_uniforms(random, 0)
+    step = work.step_size[0] * (1 - jitter * work.uniforms[1])
+    try_trajectory(density, work, steps, step / 2, step, work.uniforms[0])
+    return 0
+
+
+@jitable
+def try_trajectory(
+    density: Any, work: Workspace, steps: int, kick: Any, drift: Any, uniform: Any
+) -> None:
+    """Set out with `work.noise` as the momentum, and accept or reject the end."""
     trial, momentum = work.trial, work.noise
     start = energy(work.current, momentum)
-    step = work.step_size[0] * (1 - jitter * work.uniforms[1])
     copy_point(trial, work.current)
     for _ in range(steps):
-        leapfrog(density, trial, momentum, step / 2, step)
+        leapfrog(density, trial, momentum, kick, drift)
         # Once outside the support, the trajectory turns to NaN and the target is not called again.
-        step = where(np.isfinite(trial.value[0]), step, np.nan)
+        drift = where(np.isfinite(trial.value[0]), drift, np.nan)
     error = energy(trial, momentum) - start
-    accept_or_reject(work, -error, work.uniforms[0])
+    accept_or_reject(work, -error, uniform)
     work.report[DIVERGING] = has_diverged(error)
     work.report[ENERGY] = start
-    return 0

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ensemblemcmc.checks import whole_number
+from ensemblemcmc.checks import finite_number, whole_number
 from ensemblemcmc.compiling.jit import jitable, jitable_outlined
 from ensemblemcmc.gradient.kernels.base import Kernel
 from ensemblemcmc.gradient.kernels.dynamics import energy, has_diverged, leapfrog
+from ensemblemcmc.gradient.kernels.hmc import try_trajectory
 from ensemblemcmc.gradient.vectors import copy, summed
 from ensemblemcmc.gradient.workspace import (
     ACCEPTANCE,
@@ -29,6 +30,11 @@ _DEEPEST = 30
 _EXPLORING_DEPTH = 5
 # Three steps of this angle are a little over half an orbit. Longer ones would overshoot it.
 _LARGEST_ANGLE = 1.2
+# A tree moves by about half its length, and on a normal target lands nearly opposite its start,
+# with the squares little changed. This angle renews both a parameter and its square.
+_SHORTCUT_ANGLE = 2.0
+_SHORTCUT_SHARE = 0.8
+_LONGEST_NORMAL_TREE = 2 * math.pi  # longer ones follow directions that shortcuts would crawl along
 _LARGEST_LOG_WEIGHT = 600.0  # reached only on the way in from a far start, and short of overflow
 _BACK, _FRONT = _ENDS = 0, 1
 _GROWN, _TURNED, _DIVERGED = range(3)
@@ -48,10 +54,14 @@ class NUTS(Kernel):
         harmonic: kick by tan(e/2) and drift by sin(e), in place of e/2 and e. That follows a
             standard normal exactly, so a whitened target allows longer steps. The draws are exact
             either way. None turns it on once the warm-up has whitened the target.
+        shortcuts: the share of harmonic transitions that, in place of a tree, follow a third of an
+            orbit and accept or reject its end. None is 0.8 if the warm-up's trees were as short
+            as a normal target's, and otherwise 0.
     """
 
     max_depth: int = 10
     harmonic: bool | None = None
+    shortcuts: float | None = None
 
     statistics = ("energy", "tree_depth")
 
@@ -62,13 +72,18 @@ class NUTS(Kernel):
             raise ValueError(f"max_depth must be at most {_DEEPEST}, got {self.max_depth}")
         if self.harmonic and self.step_size and np.max(self.step_size) > math.pi / 2:
             raise ValueError("a harmonic step size is an angle, and must be at most pi / 2")
+        if self.shortcuts is not None:
+            finite_number("shortcuts", self.shortcuts)
+            if not 0 <= self.shortcuts < 1:
+                raise ValueError(f"shortcuts must be at least 0 and below 1, got {self.shortcuts}")
 
     def program(self, work: Workspace) -> tuple[Any, ...]:
         slots, dim = len(_ENDS) + 2 * (self.max_depth + 1), len(work.noise)
         candidate = Point(np.zeros(dim), np.zeros(dim), np.zeros(1))
         positions, momenta = np.zeros((2, slots, dim))
         tree = Tree(positions, momenta, np.zeros((len(_ENDS), dim)), candidate)
-        return transition, tree, self.max_depth, bool(self.harmonic)
+        shortcuts = float(self.shortcuts or 0) if self.harmonic else 0.0
+        return transition, tree, self.max_depth, bool(self.harmonic), shortcuts
 
     @property
     def runs_in_lockstep(self) -> bool:
@@ -80,6 +95,15 @@ class NUTS(Kernel):
 
     def for_exploring(self) -> Kernel:
         return replace(self, max_depth=min(self.max_depth, _EXPLORING_DEPTH), harmonic=False)
+
+    def for_tuning(self) -> Kernel:
+        return replace(self, shortcuts=0.0)
+
+    def for_drawing(self, lengths: np.ndarray) -> Kernel:
+        if self.shortcuts is not None or not self.harmonic or not lengths.size:
+            return self
+        is_normal = np.mean(lengths**2, axis=0).max() < _LONGEST_NORMAL_TREE**2
+        return replace(self, shortcuts=_SHORTCUT_SHARE if is_normal else 0.0)
 
     def for_whitened(self) -> Kernel:
         is_open = self.harmonic is None and self.step_size is None
@@ -97,9 +121,31 @@ class Tree(NamedTuple):
 
 @jitable
 def transition(
-    density: int, random: int, work: Workspace, tree: Tree, max_depth: int, harmonic: bool
+    density: int,
+    random: int,
+    work: Workspace,
+    tree: Tree,
+    max_depth: int,
+    harmonic: bool,
+    shortcuts: float,
 ) -> int:
     draw_normals(random, 0)
+    draw_uniforms(random, 0)
+    if work.uniforms[0] < shortcuts:
+        steps = int(min(np.ceil(_SHORTCUT_ANGLE / work.step_size[0]), (1 << max_depth) - 1))
+        angle = min(_SHORTCUT_ANGLE / steps, work.step_size[0])
+        try_trajectory(density, work, steps, math.tan(angle / 2), math.sin(angle), work.uniforms[1])
+        work.report[TREE_DEPTH] = 0
+    else:
+        _grow_tree(density, random, work, tree, max_depth, harmonic)
+    return 0
+
+
+@jitable
+def _grow_tree(
+    density: int, random: int, work: Workspace, tree: Tree, max_depth: int, harmonic: bool
+) -> None:
+    """The first of the uniforms has been spent."""
     trial, momentum, step = work.trial, work.noise, work.step_size[0]
     kick, drift = (math.tan(step / 2), math.sin(step)) if harmonic else (step / 2, step)
     start = energy(work.current, momentum)
@@ -107,7 +153,7 @@ def transition(
     for end in range(len(_ENDS)):
         _keep_end(tree, end, trial, momentum)
 
-    total_weight, total_acceptance, leaves, depth, drawn, status = 1.0, 0.0, 0, 0, 0, _GROWN
+    total_weight, total_acceptance, leaves, depth, drawn, status = 1.0, 0.0, 0, 0, 1, _GROWN
     while status == _GROWN and depth < max_depth:
         choice, drawn = _next_uniform(random, work.uniforms, drawn)
         end, sign = (_FRONT, 1.0) if choice < 0.5 else (_BACK, -1.0)
@@ -146,7 +192,6 @@ def transition(
     work.report[DIVERGING] = status == _DIVERGED
     work.report[ENERGY] = start
     work.report[TREE_DEPTH] = depth
-    return 0
 
 
 @jitable
