@@ -7,7 +7,7 @@ takes two integers and returns one. An exception passes through the loop as itse
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
@@ -21,7 +21,7 @@ from numba.extending import intrinsic
 from ensemblemcmc.compiling.jit import dispatcher, jit
 
 _INT64 = ir.IntType(64)
-_bindings: dict[Hashable, tuple[int, Callable[[Any], Any]]] = {}
+_bindings: dict[object, tuple[int, Callable[[Any], Any]]] = {}
 
 
 class Callback:
@@ -55,7 +55,7 @@ def bind(function: Callable[..., int], *data: Any) -> Callback:
     return Callback(code, box._meminfo.data, (box, data))
 
 
-def _kind(value: Any) -> Hashable:
+def _kind(value: Any) -> object:
     """Equal only for values of one Numba type, and far quicker to find than that type."""
     cls = type(value)
     if cls is np.ndarray:
@@ -63,7 +63,7 @@ def _kind(value: Any) -> Hashable:
     if isinstance(value, tuple):
         return cls, *map(_kind, value)
     if cls in (float, bool) or (cls is int and value.bit_length() < 64):
-        return (cls,)
+        return cls
     return numba.typeof(value)
 
 
