@@ -9,7 +9,7 @@ from ensemblemcmc.gradient.kernels import hmc, mala
 from ensemblemcmc.gradient.transformations.bounded import Bounded
 from tests.gradient.models import BATCHED_SKEWED, SKEWED, Case, funnel_density, normal
 from tests.support import posteriors
-from tests.support.truth import assert_matches_reference, assert_moments, errors_in_se
+from tests.support.truth import LIMIT, assert_matches_reference, assert_moments, errors_in_se
 
 # Each with the thinning that makes its draws about as good as those of NUTS.
 KERNELS = {
@@ -101,6 +101,17 @@ def test_shortcuts_renew_the_squares():
 def test_long_trees_are_not_cut_short():
     chains = normal([1, 1], correlation=0.999).chains()
     assert gradient.warm_up(chains, gradient.NUTS(), 500, gradient.FisherDiagonal()).shortcuts == 0
+
+
+@pytest.mark.parametrize("kernel", [gradient.MALA(), gradient.MMALA(metric=[[1.0]])])
+def test_mala_enters_a_steep_tail(kernel):
+    # In its free coordinate a half-normal falls off as exp(-exp(2 u) / 2).
+    case = normal([1.0])._replace(
+        mean=np.sqrt([2 / np.pi]), sd=np.sqrt([1 - 2 / np.pi]), bounds=(0, None)
+    )
+    result = case.sample(kernel=kernel, draws=50_000)
+    assert_right(result, case)
+    assert errors_in_se(result.positions > 3, 0.0027)[0] < LIMIT
 
 
 def test_mmala_with_a_constant_metric():

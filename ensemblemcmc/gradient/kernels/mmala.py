@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.gradient.kernels.dynamics import energy
-from ensemblemcmc.gradient.kernels.mala import MALA
+from ensemblemcmc.gradient.kernels.mala import MALA, kick
 from ensemblemcmc.gradient.kernels.metric import (
     Metric,
     factorise,
@@ -34,7 +34,8 @@ from ensemblemcmc.gradient.workspace import (
 class MMALA(MALA):
     """Propose x + e^2 C gradient / 2 + e C^(1/2) noise, where C is the inverse of `metric`.
 
-    The metric is a curvature, such as the Fisher information, and is one of:
+    The drift is truncated as in `MALA`. The metric is a curvature, such as the Fisher information,
+    and is one of:
 
     - None: the constant metric that the warm-up learns.
     - A matrix, in the free coordinates that `laplace` also reports in.
@@ -86,12 +87,12 @@ def constant(density: Any, random: Any, work: Workspace, roots: Roots, scratch: 
     current, trial, momentum, step = work.current, work.trial, work.noise, work.step_size[0]
     start = energy(current, momentum)
     matvec(scratch, roots.transpose, current.gradient)
-    add_scaled(momentum, momentum, step / 2, scratch)
+    kick(momentum, step, scratch)
     matvec(scratch, roots.root, momentum)
     add_scaled(trial.position, current.position, step, scratch)
     evaluate(density)
     matvec(scratch, roots.transpose, trial.gradient)
-    add_scaled(momentum, momentum, step / 2, scratch)
+    kick(momentum, step, scratch)
     accept_or_reject(work, start - energy(trial, momentum), work.uniforms[0])
     return 0
 
@@ -108,7 +109,7 @@ def varying(
     if not np.isfinite(start):
         raise ValueError("the metric must be finite and positive definite where the chains start")
     solve(scratch, metric.root, current.gradient)
-    add_scaled(noise, noise, step / 2, scratch)
+    kick(noise, step, scratch)
     solve_transposed(scratch, metric.root, noise)
     add_scaled(trial.position, current.position, step, scratch)
     evaluate(density)
@@ -118,7 +119,7 @@ def varying(
         # Minus the noise that would propose the way back.
         matvec(noise, metric.transpose, scratch)
         solve(scratch, metric.root, trial.gradient)
-        add_scaled(noise, noise, step / 2, scratch)
+        kick(noise, step, scratch)
         log_ratio = start - energy(trial, noise) + log_determinant
     accept_or_reject(work, log_ratio, work.uniforms[0])
     work.report[DIVERGING] += not np.isfinite(log_determinant)
