@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ensemblemcmc.checks import finite_number, whole_number
 from ensemblemcmc.flows.adam import Adam, settling
+from ensemblemcmc.flows.architecture import INNER
 from ensemblemcmc.flows.flow import Fit, Flow, require_flow
 from ensemblemcmc.flows.objectives import LARGEST_ERROR, likelihood_loss
 from ensemblemcmc.flows.standardization import as_finite, as_points, frame_of
@@ -33,9 +34,9 @@ class Sample(NamedTuple):
 class Descent:
     """Adam on the likelihood of batches, which are drawn in proportion to the weights."""
 
-    def __init__(self, flow: Flow, rate: float, batch_size: int) -> None:
+    def __init__(self, flow: Flow, rate: float, batch_size: int, shrinkage: float = 0.0) -> None:
         self.batch_size = whole_number("batch_size", batch_size, minimum=1)
-        self.adam = Adam(flow.parameters, rate)
+        self.adam = Adam(flow.parameters, rate, shrinkage * (flow.architecture.roles() != INNER))
         self._workspace = flow.workspace(self.adam.parameters)
         self._densities = np.zeros(self.batch_size)
         self._level: float | None = None  # the typical log p - log q
@@ -82,6 +83,7 @@ def fit_draws(
     rate: float = 5e-3,
     standardize: bool = True,
     holdout: float = 0.1,
+    shrinkage: float = 0.0,
     rng: Seed = None,
 ) -> Fit:
     """Fit `flow` to `draws` of shape (..., dim), such as a result's positions.
@@ -92,10 +94,14 @@ def fit_draws(
         standardize: whether to take the location and scale from the draws first.
         holdout: the share of the draws, from the end, that judges the fit instead of training it.
             The best flow on them is returned, and training ends once it stops improving.
+        shrinkage: holds at zero the weights that only noise moves. About 0.1 suits few draws.
     """
     require_flow(flow)
     sample, steps = as_sample(flow.dim, draws, weights, logdensities), whole_number("steps", steps)
     finite_number("holdout", holdout)
+    finite_number("shrinkage", shrinkage)
+    if shrinkage < 0:
+        raise ValueError(f"shrinkage must not be negative, got {shrinkage}")
     if not 0 <= holdout < 1:
         raise ValueError(f"holdout must be a share from 0 to below 1, got {holdout}")
     if standardize:
@@ -103,13 +109,13 @@ def fit_draws(
         flow = flow.replace(location=location, scale=scale)
     cut = len(sample.points) - int(holdout * len(sample.points))
     training, judging = sample.rows(slice(cut)), sample.rows(slice(cut, None))
-    descent, generator = Descent(flow, rate, batch_size), substream(rng)
-    best, least, looks, losses = flow, _loss(flow, judging), 0, [np.empty(0)]
+    descent, generator = Descent(flow, rate, batch_size, shrinkage), substream(rng)
+    best, least, looks, losses = flow, misfit(flow, judging), 0, [np.empty(0)]
     for start in range(0, steps, _STEPS_PER_LOOK):
         paces = settling(np.arange(start, min(start + _STEPS_PER_LOOK, steps)), steps)
         losses.append(descent.run(training, paces, generator))
         latest = flow.replace(parameters=descent.adam.average)
-        if (loss := _loss(latest, judging)) <= least:
+        if (loss := misfit(latest, judging)) <= least:
             best, least, looks = latest, loss, 0
         elif (looks := looks + 1) >= max(_PATIENCE, steps // _STEPS_PER_LOOK // 4):
             break
@@ -141,7 +147,7 @@ def as_sample(
     return Sample(points[counts], shares[counts], known)
 
 
-def _loss(flow: Flow, sample: Sample) -> float:
+def misfit(flow: Flow, sample: Sample) -> float:
     """What `Descent` minimises. With no draws to judge by, all flows tie."""
     if not len(sample.points):
         return 0.0

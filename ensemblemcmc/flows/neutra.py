@@ -10,7 +10,7 @@ from ensemblemcmc.checks import whole_number
 from ensemblemcmc.executors.base import Executor, SerialExecutor
 from ensemblemcmc.flows import variational
 from ensemblemcmc.flows.flow import Fit, Flow, realnvp, require_flow
-from ensemblemcmc.flows.standardization import cholesky
+from ensemblemcmc.flows.standardization import cholesky, untilted
 from ensemblemcmc.flows.transformation import NeuTra
 from ensemblemcmc.gradient.chains import Chains
 from ensemblemcmc.gradient.kernels.base import Kernel, require_kernel
@@ -23,7 +23,6 @@ from ensemblemcmc.rng.keys import Seed
 _DEFAULT_KERNEL, _PILOT_KERNEL = NUTS(), NUTS(max_depth=6)
 _PILOT_STEPS = 120
 _HIDDEN = (8,)
-_TIED = 0.1  # the share of a coordinate's deviation that those before it leave unexplained
 
 
 def sample_neutra(
@@ -67,6 +66,7 @@ def sample_neutra(
         rng=rng,
         executor=executor,
     )
+    chains.require_room(draws)
     start = _pilot_flow(chains) if flow is None else flow
     require_flow(start, chains.dim)
     fit, notes = Fit(start, np.empty(0), 0), []
@@ -87,17 +87,12 @@ def sample_neutra(
 
 
 def _pilot_flow(chains: Chains) -> Flow:
-    """The Gaussian that a short warm-up finds, as a flow that is ready to be fitted.
-
-    Chance correlations would tilt a funnel's axis, so only very strong ones are kept.
-    """
+    """The Gaussian that a short warm-up finds, as a flow that is ready to be fitted."""
     flow = realnvp(chains.dim, hidden=_HIDDEN, autoregressive=True)  # first: it may be refused
     warm_up(chains, _PILOT_KERNEL, _PILOT_STEPS)
     linear = chains.preconditioner
     columns = linear.stretch(np.eye(chains.dim))
-    scale = cholesky(np.einsum("ki,kj->ij", columns, columns))
-    spreads = np.linalg.norm(scale, axis=1)
-    scale = scale if (scale.diagonal() < _TIED * spreads).any() else spreads
+    scale = untilted(cholesky(np.einsum("ki,kj->ij", columns, columns)))
     return flow.replace(location=linear.forward(np.zeros((1, chains.dim)))[0][0], scale=scale)
 
 

@@ -9,6 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 _THINNEST = 1e-14  # the least share of a coordinate's variance that the others leave unexplained
+_TIED = 0.1  # the share of a coordinate's deviation that those before it leave unexplained
+
+
+class FlatDrawsError(ValueError):
+    """Draws do not span their dimensions."""
 
 
 def as_points(name: str, points: ArrayLike, dim: int | None = None) -> np.ndarray:
@@ -55,12 +60,18 @@ def frame_of(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
     return location, units[:, None] * cholesky(np.einsum("ni,nj->ij", offsets, offsets))
 
 
+def untilted(scale: np.ndarray) -> np.ndarray:
+    """Drop the correlations unless some are very strong: chance ones tilt a funnel or a ridge."""
+    spreads = np.linalg.norm(scale, axis=1)
+    return scale if (scale.diagonal() < _TIED * spreads).any() else spreads
+
+
 def cholesky(covariance: np.ndarray) -> np.ndarray:
     factor = np.zeros_like(covariance)
     for j in range(len(factor)):
         column = covariance[j:, j] - np.einsum("ik,k->i", factor[j:, :j], factor[j, :j])
         if not column[0] > _THINNEST * covariance[j, j]:
-            raise ValueError(
+            raise FlatDrawsError(
                 f"the draws do not span all {len(factor)} dimensions: coordinate {j} is constant, "
                 "or fixed by those before it. Use more distinct draws, and no derived quantities"
             )
