@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from ensemblemcmc.flows.coverage import WILDEST_LOG
 from ensemblemcmc.flows.flow import Flow
 from ensemblemcmc.flows.jumps import Evaluate
 from ensemblemcmc.flows.likelihood import fit_draws
@@ -20,7 +21,6 @@ _KEPT_EFFICIENCY = 0.6  # of the best that any power reaches
 _LEAST_EFFICIENCY = 0.15
 _MOST_ROUNDS, _PATIENCE = 100, 6
 _FIT_STEPS, _DEFENCE = 200, 0.2
-_WILDEST_LOG = 50.0
 _SMALL_CHANGE = 0.2  # in standard deviations
 _FACTORS = 2.0 ** np.arange(-4, 12, 0.25)
 
@@ -51,12 +51,14 @@ def explore(
         fit = fit_draws(
             proposal.flow, points, np.exp(log_weights), goal, steps=_FIT_STEPS, rng=generator
         )
-        has_arrived = power == share == 1 and _is_near(proposal.flow, fit.flow)
+        is_still = _is_near(proposal.flow, fit.flow)
         proposal = proposal.with_flow(fit.flow)
         source = guard(fit.flow, defence=_DEFENCE)
-        stalled = 0 if (heights > highest).any() else stalled + 1
+        # Both fall while the flow spreads out over a tempered target, which is progress too.
+        is_spreading = power < 1 and not is_still
+        stalled = 0 if (heights > highest).any() else stalled + (not is_spreading)
         highest = np.maximum(highest, heights)
-        if has_arrived or stalled == _PATIENCE:
+        if (power == share == 1 and is_still) or stalled == _PATIENCE:
             break
     return proposal
 
@@ -70,8 +72,7 @@ def _draw_round(
     densities = proposer.measure(points)
     points, densities = points[densities > -np.inf], densities[densities > -np.inf]
     free, log_jacobians = to_free(proposal.bounds, points)
-    # A heavy tail on a logarithm gives numbers like 1e-200, at which users' arithmetic fails.
-    tame = abs(log_jacobians - np.median(log_jacobians)) < _WILDEST_LOG
+    tame = abs(log_jacobians - np.median(log_jacobians)) < WILDEST_LOG
     values = np.full(len(points), -np.inf)
     values[tame] = evaluate(points[tame])
     inside = values > -np.inf

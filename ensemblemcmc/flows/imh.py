@@ -10,6 +10,7 @@ from ensemblemcmc.checks import whole_number
 from ensemblemcmc.diagnostics.wording import counted
 from ensemblemcmc.executors.base import Executor, SerialExecutor
 from ensemblemcmc.flows.chains import FlowChains
+from ensemblemcmc.flows.coverage import MOST_MISSED, survey
 from ensemblemcmc.flows.exploration import explore
 from ensemblemcmc.flows.flow import Flow, require_flow, spline_flow
 from ensemblemcmc.flows.proposal import FlowProposal
@@ -23,6 +24,7 @@ MOST_DIMENSIONS = 50
 _WARMUP_PER_DIMENSION, _LEAST_WARMUP = 2500, 8000  # proposals, of all chains together
 _FIT_STEPS = 150
 _POOR_ACCEPTANCE = 0.1
+_MOST_REPAIRS, _REPAIR_STEPS, _FLATTENING = 6, 300, 0.3
 
 
 def sample_imh(
@@ -65,6 +67,7 @@ def sample_imh(
             f"independence proposals are hardly ever accepted in {chains.dim} dimensions, and the "
             f"limit is {MOST_DIMENSIONS}. Use gradient.sample or sample_neutra"
         )
+    chains.require_room(draws)
     shared = max(_LEAST_WARMUP, _WARMUP_PER_DIMENSION * chains.dim)
     warmup = -(-shared // chains.count) if warmup is None else whole_number("warmup", warmup)
     proposal = _first_proposal(chains, scale, flow)
@@ -72,7 +75,9 @@ def sample_imh(
         proposal = explore(proposal, chains.logdensities_at, chains.generator())
     capacity = max(2 * warmup * chains.count // 3, 1) + chains.count
     trainer = Trainer(proposal, capacity=capacity, rng=chains.generator())
-    proposal = chains.learn(trainer, warmup, fit_steps=_FIT_STEPS)
+    chains.learn(trainer, warmup, fit_steps=_FIT_STEPS)
+    missed = _cover(chains, trainer, draws * chains.count, _MOST_REPAIRS if warmup else 0)
+    proposal = trainer.proposal
     kept = chains.jump(proposal, draws)
     acceptance = kept.statistics["acceptance_rate"]
     notes, objections = [], []
@@ -86,6 +91,11 @@ def sample_imh(
             f"Only {acceptance.mean():.1%} of the proposals were accepted, so the flow misses part "
             "of the posterior. Raise `warmup`, set `scale` to the posterior's size, or use `fit`."
         )
+    elif missed > MOST_MISSED:
+        objections.append(
+            f"About {missed:.1%} of the probability is out of the flow's reach, as in the neck of "
+            "a funnel or a long tail. Raise `draws`, or use `fit` or `sample_neutra`."
+        )
     metadata = {"flow": proposal.flow.to_record(), "acceptances": np.array(trainer.acceptances)}
     return Result(
         kept.positions,
@@ -98,6 +108,20 @@ def sample_imh(
         statistics={"acceptance_rate": acceptance},
         metadata={"sampler": "IMH"} | metadata,
     )
+
+
+def _cover(chains: FlowChains, trainer: Trainer, draws: int, repairs: int) -> float:
+    """Teach the flow the regions that it misses, and return the probability still out of reach."""
+    for left in range(repairs, -1, -1):
+        found = survey(trainer.proposal, chains.logdensities_at, draws, chains.generator())
+        # One survey after another would pass by chance in the end, so repairs aim well below.
+        if found.missed < MOST_MISSED / 2 or not left or not len(found.masses):
+            break
+        # Flattened weights make the flow learn beyond the edge of the probability.
+        weights = np.minimum(found.masses * len(found.masses), 1) ** _FLATTENING
+        trainer.add(found.positions, found.logdensities, weights)
+        trainer.train(_REPAIR_STEPS, pace=0.5)
+    return found.missed
 
 
 def _first_proposal(chains: FlowChains, scale: ArrayLike, flow: Flow | None) -> FlowProposal:

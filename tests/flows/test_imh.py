@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 import pytest
 
@@ -7,7 +8,7 @@ from ensemblemcmc.flows.jumps import Jumps
 from tests.flows.cases import assert_occupancy, mixture, normal_args, ring
 from tests.support import posteriors
 from tests.support.ensembles import Counted
-from tests.support.truth import assert_matches_reference, assert_moments
+from tests.support.truth import LIMIT, assert_matches_reference, assert_moments, errors_in_se
 
 EVEN, UNEVEN = np.full(6, 1 / 6), 2.0 ** np.arange(6) / 63
 
@@ -31,10 +32,7 @@ def test_a_wrong_scale_is_survived(mean, sd):
     assert_moments(result.positions, mean, sd)
 
 
-SLOW_TO_MIX = pytest.mark.xfail(reason="the chains mix too slowly to resolve the moments")
-
-
-@pytest.mark.parametrize("name", ["kidiq", pytest.param("kilpisjarvi", marks=SLOW_TO_MIX)])
+@pytest.mark.parametrize("name", ["kidiq", "kilpisjarvi"])
 def test_a_real_posterior_with_bounds(name):
     posterior = posteriors.load(name)
     starts = np.tile(posterior.start, (4, 1))
@@ -42,6 +40,7 @@ def test_a_real_posterior_with_bounds(name):
         posterior.logdensity, starts, posterior.args, rng=0, bounds=posterior.bounds
     )
     assert_matches_reference(result.positions, posterior)
+    assert result.converged
 
 
 @pytest.mark.parametrize("every", [1, 100], ids=["online", "in blocks"])
@@ -118,6 +117,40 @@ def test_a_hopeless_flow_is_not_called_converged():
     flow = flows.realnvp(3, scale=30)
     result = flows.sample_imh(mixture, np.eye(3), normal_args(3), rng=0, flow=flow, warmup=0)
     assert "of the proposals were accepted" in " ".join(result.reasons)
+
+
+@numba.njit(cache=True)
+def cauchy(x):
+    return -np.sum(np.log1p(x * x))
+
+
+def test_the_flow_is_taught_the_tails_that_it_missed():
+    result = flows.sample_imh(cauchy, np.zeros((4, 2)), rng=0, draws=10_000)
+    beyond = abs(result.positions) > np.tan(0.49 * np.pi)
+    errors, standard_error = errors_in_se(beyond, 0.02)
+    assert errors.max() < LIMIT
+    assert standard_error.max() < 0.003
+    assert result.converged
+
+
+@pytest.mark.parametrize("dim", [1, 3])
+def test_probability_out_of_reach_is_not_called_converged(dim):
+    """The chains mix well in the core, and never learn of the wide part around it."""
+
+    def logdensity(x):
+        squares = np.sum(x * x)
+        return np.logaddexp(-squares / 2, np.log(0.02 / 60**dim) - squares / (2 * 60**2))
+
+    flow = flows.realnvp(dim)
+    result = flows.sample_imh(logdensity, np.zeros((4, dim)), rng=0, flow=flow, warmup=0)
+    assert "out of the flow's reach" in " ".join(result.reasons)
+
+
+def test_too_many_draws_are_refused_before_the_warm_up():
+    target = Counted()
+    with pytest.raises(MemoryError, match="Keep fewer"):
+        flows.sample_imh(target, np.eye(2), draws=10**12)
+    assert target.calls < 10
 
 
 def test_too_many_dimensions_are_refused():
