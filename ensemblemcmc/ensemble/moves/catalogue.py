@@ -35,25 +35,33 @@ _BUILT_IN: dict[str, Any] = {
 }
 
 
-def describe(mixture: MoveMixture) -> dict[str, Any]:
-    moves = [{"name": type(move).__name__, "settings": _settings(move)} for move in mixture.moves]
+def describe(mixture: MoveMixture, *others: type) -> dict[str, Any]:
+    """`others` are further dataclasses of plain values, which `rebuild` must be given too."""
+    kinds = _kinds(others)
+    moves = [
+        {"name": type(move).__name__, "settings": _settings(move, kinds)} for move in mixture.moves
+    ]
     return {"moves": moves, "weights": mixture.weights, "schedule": mixture.schedule}
 
 
-def rebuild(description: dict[str, Any]) -> MoveMixture:
-    moves = []
+def rebuild(description: dict[str, Any], *others: type) -> MoveMixture:
+    kinds, moves = _kinds(others), []
     for move in description["moves"]:
-        if move["settings"] is None or move["name"] not in _BUILT_IN:
+        if move["settings"] is None or move["name"] not in kinds:
             raise ValueError(
                 f"this state uses {move['name']}, which is not built in, and files hold no code. "
                 "Pass the same move or mixture again, as move=..."
             )
-        moves.append(_BUILT_IN[move["name"]](**move["settings"]))
+        moves.append(kinds[move["name"]](**move["settings"]))
     return MoveMixture(moves, description["weights"], description["schedule"])
 
 
-def _settings(move: BaseMove) -> dict[str, Any] | None:
+def _kinds(others: tuple[type, ...]) -> dict[str, Any]:
+    return _BUILT_IN | {kind.__name__: kind for kind in others}
+
+
+def _settings(move: BaseMove, kinds: dict[str, Any]) -> dict[str, Any] | None:
     kind = type(move)
-    if _BUILT_IN.get(kind.__name__) is not kind:
+    if kinds.get(kind.__name__) is not kind:
         return None
-    return {field.name: getattr(move, field.name) for field in fields(_BUILT_IN[kind.__name__])}
+    return {field.name: getattr(move, field.name) for field in fields(kinds[kind.__name__])}
