@@ -12,6 +12,7 @@ from ensemblemcmc.ensemble.moves import catalogue
 from ensemblemcmc.ensemble.moves.chart import limits
 from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.ensemble.update import Walkers
+from ensemblemcmc.fitting.flow import RecordedFlowMove
 from ensemblemcmc.fitting.learning.training import Sample
 from ensemblemcmc.fitting.outside import attempt
 from ensemblemcmc.fitting.problem import Problem
@@ -51,7 +52,8 @@ class Recorder:
 
     def save_window(self, problem: Problem, window: Window) -> None:
         started, plan = time.monotonic(), window.plan
-        tuned = plan.tuned._replace(mixture=catalogue.describe(plan.tuned.mixture))  # type: ignore[arg-type]
+        mixture = catalogue.describe(plan.tuned.mixture, RecordedFlowMove)
+        tuned = plan.tuned._replace(mixture=mixture)  # type: ignore[arg-type]
         record = _header(problem, window.rig) | {
             "plan": plan._replace(tuned=tuned)._asdict(),
             "ensemble": window.state.checkpoint().to_record(),
@@ -129,5 +131,5 @@ def _plan(record: dict[str, Any]) -> Plan:
     return Plan(**record)._replace(
         findings=Findings(list(map(Peak._make, peaks)), *remarks),
         samples=list(map(Sample._make, record["samples"])),
-        tuned=Tuned(catalogue.rebuild(mixture), *tuned),
+        tuned=Tuned(catalogue.rebuild(mixture, RecordedFlowMove), *tuned),
     )

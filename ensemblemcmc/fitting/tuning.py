@@ -11,6 +11,7 @@ import numpy as np
 from ensemblemcmc.ensemble.moves.base import BaseMove
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture, as_mixture
 from ensemblemcmc.ensemble.update import Walkers
+from ensemblemcmc.fitting import flow
 from ensemblemcmc.fitting.factors import inverse, spread_of
 from ensemblemcmc.fitting.learning.differences import differential_evolution, learn_differences
 from ensemblemcmc.fitting.learning.students import learn_students
@@ -59,6 +60,12 @@ class Tuner:
             trials[offer.name] = self._try(offer, steps, sweeps, ruler)
             if trials[offer.name].progress > _GOOD_PROGRESS:
                 break
+        best = max(trial.progress for trial in trials.values())
+        if (best < flow.POOR_PROGRESS or flow.NAME in steps) and not self._rig.is_on_device:
+            for offer in flow.learn_flow(training, self._rig.generator(*next(self._addresses))):
+                trial = self._try(offer, steps, sweeps, ruler)
+                if trial.progress > flow.LEAST_SAVING * best:
+                    trials[offer.name], steps[offer.name] = trial, 1.0  # so it is tried again
         local = differential_evolution(training)
         trials.setdefault(local.name, Trial(local, local.build(steps.get(local.name, 1)), 0, 1))
         offers, moves, progress, costs = zip(*trials.values(), strict=True)

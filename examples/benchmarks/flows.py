@@ -1,6 +1,6 @@
 """NeuTra beside the same method in JAX, and the learned proposal on a ring. Takes a few minutes.
 
-Run `python examples/benchmarks/flows.py`, or name some of: neutra start ring. Cells hold the
+Run `python examples/benchmarks/flows.py`, or name some of: neutra start ring fit. Cells hold the
 median of 10 seeds, and the worst in brackets. Needs JAX, Optax and BlackJAX.
 """
 
@@ -9,9 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from timing import median_seconds, row, run_sections, seconds, table
@@ -28,6 +30,14 @@ def mixture(z, means, log_weights):
     terms = log_weights - 2 * np.sum((z - means) ** 2, axis=1)
     top = np.max(terms)
     return top + np.log(np.sum(np.exp(terms - top)))
+
+
+def rings(z):
+    return -50 * np.sum((np.sqrt(z[::2] ** 2 + z[1::2] ** 2) - 2) ** 2)
+
+
+def bananas(z):
+    return -np.sum(z[::2] ** 2) / 2 - 8 * np.sum((z[1::2] - z[::2] ** 2) ** 2)
 
 
 def starts(seed):
@@ -209,7 +219,25 @@ def ring():
         row(name, *map(cell, columns, (min, max, min, max, max), (0, 3, 2, 0, 2)))
 
 
+def fit():
+    import ensemblemcmc as em
+
+    table("`em.fit`", "Evaluations", "Without flows", "CPU seconds", "Without flows", "Used a flow")
+    for name, logdensity, dim in ("rings", rings, 4), ("bananas", bananas, 6):
+        runs = {True: [], False: []}
+        for seed, allowed in product(SEEDS, runs):
+            started = time.process_time()
+            with nullcontext() if allowed else patch("ensemblemcmc.fitting.flow.POOR_PROGRESS", 0):
+                result = em.fit(logdensity, np.ones(dim), rng=seed, progress=False)
+            taken = time.process_time() - started
+            runs[allowed].append((result.evaluations, taken, "flow" in result.metadata["moves"]))
+        (evaluations, times, used), without = (np.transpose(each) for each in runs.values())
+        costs = (cell(each, max) for each in (evaluations, without[0]))
+        clocks = (cell(each, max, 1) for each in (times, without[1]))
+        row(f"{dim}-D {name}", *costs, *clocks, f"{used.sum():.0f} of {len(SEEDS)}")
+
+
 if __name__ == "__main__":
     if hasattr(os, "sched_setaffinity"):  # so that idle threads add nothing to JAX's CPU time
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    run_sections(neutra, start, ring)
+    run_sections(neutra, start, ring, fit)
