@@ -22,11 +22,11 @@ MOST_MISSED = 0.002
 WILDEST_LOG = 50.0
 
 _DRAWS_PER_DIMENSION, _FEWEST_DRAWS = 200, 600  # in each round
-_WIDE_ROUNDS, _ROUNDS, _FUNNEL_ROUNDS = 2, 5, 12
+_ROUNDS, _FUNNEL_ROUNDS = 6, 13
 _MANY_SCALES = 2.0  # the spread of the log density, over a Gaussian's
 _WIDE_SCALE, _FURTHEST = 2.0, 200.0  # of a Cauchy distribution
 _KERNEL_WIDTHS = np.geomspace(0.05, 1.0, 30)
-_FEWEST_VISITS, _HARMLESS_EXCESS = 1000, 8.0  # of the target over the proposal
+_FEWEST_VISITS, _HARMLESS_EXCESS = 5000, 8.0  # of the target over the proposal
 _TAIL, _FURTHER_EXCESS = 0.01, 12.0
 
 
@@ -50,7 +50,9 @@ def survey(
     """Estimate the probability where the target so exceeds `proposal` that `draws` seldom enter."""
     count = max(_FEWEST_DRAWS, _DRAWS_PER_DIMENSION * proposal.dim)
     remote = math.log(max(draws / _FEWEST_VISITS, _HARMLESS_EXCESS))
-    rounds = [_wide_round(count, proposal.dim, generator) for _ in range(_WIDE_ROUNDS)]
+    rounds = [
+        make(count, proposal.dim, generator) for make in (_wide_round, _wide_round, _radial_round)
+    ]
     parts = [_measure(proposal, evaluate, each.latents) for each in rounds]
     while True:
         latents, positions, values, heights, excesses = map(
@@ -109,6 +111,22 @@ def _wide_round(count: int, dim: int, generator: np.random.Generator) -> _Round:
         narrow = math.log((1 - share) / math.sqrt(2 * math.pi)) - points**2 / 2
         wide = math.log(share / (2 * angle * _WIDE_SCALE)) - np.log1p((points / _WIDE_SCALE) ** 2)
         return np.logaddexp(narrow, np.where(abs(points) <= _FURTHEST, wide, -np.inf)).sum(axis=1)
+
+    return _Round(latents, log_density)
+
+
+def _radial_round(count: int, dim: int, generator: np.random.Generator) -> _Round:
+    """For tails in all coordinates at once. The logarithm of the radius is uniform."""
+    nearest, furthest = math.log(dim) / 2, math.log(_FURTHEST * math.sqrt(dim))
+    latents = generator.standard_normal((count, dim))
+    radii = np.exp(generator.uniform(nearest, furthest, count))
+    latents *= (radii / np.linalg.norm(latents, axis=1))[:, None]
+    log_sphere = math.log(2) + dim / 2 * math.log(math.pi) - math.lgamma(dim / 2)
+
+    def log_density(points: np.ndarray) -> np.ndarray:
+        log_radii = np.log(np.linalg.norm(points, axis=1))
+        heights = -dim * log_radii - log_sphere - math.log(furthest - nearest)
+        return np.where((nearest <= log_radii) & (log_radii <= furthest), heights, -np.inf)
 
     return _Round(latents, log_density)
 

@@ -125,7 +125,7 @@ def cauchy(x):
 
 
 def test_the_flow_is_taught_the_tails_that_it_missed():
-    result = flows.sample_imh(cauchy, np.zeros((4, 2)), rng=0, draws=10_000)
+    result = flows.sample_imh(cauchy, np.zeros((4, 2)), rng=0, draws=25_000)
     beyond = abs(result.positions) > np.tan(0.49 * np.pi)
     errors, standard_error = errors_in_se(beyond, 0.02)
     assert errors.max() < LIMIT
