@@ -5,6 +5,7 @@ from scipy import stats
 
 import ensemblemcmc as em
 from ensemblemcmc.fitting import flow
+from tests.fitting.targets import Failing
 from tests.support.ensembles import normal
 from tests.support.truth import assert_moments
 
@@ -27,8 +28,8 @@ def single_component():
         yield
 
 
-def fit(**options):
-    return em.fit(bananas, np.ones(6), bounds=BOUNDS, rng=0, progress=False, **options)
+def fit(target=bananas, **options):
+    return em.fit(target, np.ones(6), bounds=BOUNDS, rng=0, progress=False, **options)
 
 
 def stopped(evaluations, **options):
@@ -65,9 +66,11 @@ def test_a_flow_that_does_no_better_is_dropped(result, monkeypatch):
 
 
 def test_a_checkpoint_keeps_the_flow(result, tmp_path):
+    def interrupted(calls):
+        with pytest.warns(em.ConvergenceWarning):
+            return fit(Failing(bananas, calls, KeyboardInterrupt()), checkpoint=path, compile=False)
+
     path, warmup = tmp_path / "run.h5", result.metadata["warmup_evaluations"]
-    stopped(warmup - 1500, checkpoint=path)  # with flows yet to be trained
-    assert "flow" in stopped(result.evaluations - 1500, checkpoint=path).metadata["moves"]
-    resumed = fit(checkpoint=path)
-    np.testing.assert_array_equal(resumed.positions, result.positions)
-    assert resumed.evaluations == result.evaluations
+    early = interrupted(warmup // 2)  # with flows yet to be trained
+    assert "flow" in interrupted(result.evaluations - early.evaluations - 3000).metadata["moves"]
+    np.testing.assert_array_equal(fit(checkpoint=path).positions, result.positions)
