@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ensemblemcmc.flows.flow import Flow, realnvp
 from ensemblemcmc.flows.jumps import Evaluate
 from ensemblemcmc.flows.proposal import FlowProposal, Proposer
+from ensemblemcmc.flows.standardization import untilted
 from ensemblemcmc.targets.bounds import from_free
 
 #: More probability than this out of reach would shift the 1% quantiles.
@@ -22,7 +24,7 @@ MOST_MISSED = 0.002
 WILDEST_LOG = 50.0
 
 _DRAWS_PER_DIMENSION, _FEWEST_DRAWS = 200, 600  # in each round
-_ROUNDS, _FUNNEL_ROUNDS = 6, 13
+_ROUNDS, _FUNNEL_ROUNDS = 7, 13
 _MANY_SCALES = 2.0  # the spread of the log density, over a Gaussian's
 _WIDE_SCALE, _FURTHEST = 2.0, 200.0  # of a Cauchy distribution
 _KERNEL_WIDTHS = np.geomspace(0.05, 1.0, 30)
@@ -44,15 +46,15 @@ class _Round(NamedTuple):
     log_density: Callable[[np.ndarray], np.ndarray]
 
 
+@np.errstate(all="ignore")
 def survey(
     proposal: FlowProposal, evaluate: Evaluate, draws: int, generator: np.random.Generator
 ) -> Survey:
     """Estimate the probability where the target so exceeds `proposal` that `draws` seldom enter."""
     count = max(_FEWEST_DRAWS, _DRAWS_PER_DIMENSION * proposal.dim)
     remote = math.log(max(draws / _FEWEST_VISITS, _HARMLESS_EXCESS))
-    rounds = [
-        make(count, proposal.dim, generator) for make in (_wide_round, _wide_round, _radial_round)
-    ]
+    rounds = [make(count, proposal.dim, generator) for make in (_wide_round, _radial_round)]
+    rounds += [_plain_round(count, proposal.flow, generator) for _ in range(2)]
     parts = [_measure(proposal, evaluate, each.latents) for each in rounds]
     while True:
         latents, positions, values, heights, excesses = map(
@@ -62,7 +64,7 @@ def survey(
             return Survey(positions, values, np.empty(0), 1.0)
         # All rounds together are one sample from the mixture of their densities.
         pooled = np.logaddexp.reduce([each.log_density(latents) for each in rounds])
-        log_masses = heights - pooled - math.log(count)
+        log_masses = np.where(pooled > -np.inf, heights - pooled - math.log(count), -np.inf)
         log_evidence = np.logaddexp.reduce(log_masses)
         log_masses, excesses = log_masses - log_evidence, excesses - log_evidence
         masses = np.exp(log_masses)
@@ -87,7 +89,6 @@ def _missed(positions: np.ndarray, masses: np.ndarray, remoteness: np.ndarray) -
     return float(max(by_tail.max(), masses[remoteness > math.log(_FURTHER_EXCESS)].sum()))
 
 
-@np.errstate(all="ignore")
 def _measure(proposal: FlowProposal, evaluate: Evaluate, latents: np.ndarray) -> list[np.ndarray]:
     """Inside the support: latents, positions, log p, log p of the latents, and log p - log q."""
     points, log_dets = proposal.flow.forward(latents)
@@ -129,6 +130,23 @@ def _radial_round(count: int, dim: int, generator: np.random.Generator) -> _Roun
         return np.where((nearest <= log_radii) & (log_radii <= furthest), heights, -np.inf)
 
     return _Round(latents, log_density)
+
+
+def _plain_round(count: int, flow: Flow, generator: np.random.Generator) -> _Round:
+    """A wide round in unbent coordinates, because a flow can be wild beyond what it was taught."""
+    frame = realnvp(flow.dim, 0, location=flow.location, scale=untilted(flow.scale))
+    white = frame.inverse(np.nan_to_num(flow.sample(count, generator)))[0]
+    low, middle, high = np.quantile(white, [0.16, 0.5, 0.84], axis=0)
+    frame = frame.replace(location=frame.forward(middle)[0], scale=frame.scale * (high - low) / 2)
+    wide = _wide_round(count, flow.dim, generator)
+    latents = flow.inverse(frame.forward(wide.latents)[0])[0]
+
+    def log_density(points: np.ndarray) -> np.ndarray:
+        free, outward = flow.forward(points)
+        plain, inward = frame.inverse(free)
+        return wide.log_density(plain) + inward + outward
+
+    return _Round(latents[np.isfinite(latents).all(axis=1)], log_density)
 
 
 def _near_round(count: int, centres: np.ndarray, generator: np.random.Generator) -> _Round:
