@@ -21,6 +21,7 @@ from ensemblemcmc.results.result import Result
 from ensemblemcmc.rng.keys import Seed
 
 _DEFAULT_KERNEL, _PILOT_KERNEL = NUTS(), NUTS(max_depth=6)
+_CAUTIOUS_KERNEL, _MOST_DIVERGING = NUTS(target_acceptance=0.99), 1e-3
 _PILOT_STEPS = 120
 _HIDDEN = (8,)
 
@@ -77,8 +78,14 @@ def sample_neutra(
             fit = fit._replace(flow=start)
             notes.append("The variational fit made the flow worse, so it was left as it began.")
     chains.transformation = NeuTra(fit.flow)
-    kernel = warm_up(chains, kernel, warmup)
-    result = to_result(chains, kernel, chains.sample(kernel, draws))
+    tuned = warm_up(chains, kernel, warmup)
+    kept = chains.sample(tuned, draws)
+    diverging = kept.statistics["diverging"]
+    if kernel is _DEFAULT_KERNEL and warmup and diverging.sum() > _MOST_DIVERGING * diverging.size:
+        tuned = warm_up(chains, _CAUTIOUS_KERNEL, warmup)
+        kept = chains.sample(tuned, draws)
+        notes.append("Transitions diverged, so the draws were made again with shorter steps.")
+    result = to_result(chains, tuned, kept)
     return result.replace(
         evaluations=result.evaluations + fit.evaluations,
         notes=(*result.notes, *notes),

@@ -19,6 +19,21 @@ def test_the_funnel_is_sampled_into_its_neck(dim):
     assert result.converged
 
 
+def test_centred_eight_schools_is_sampled_again_with_shorter_steps():
+    effects, errors = np.array([[28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18.0]])
+
+    def logdensity(p):
+        prior = -(p[0] ** 2) / 50 - np.log1p(p[1] ** 2 / 25) - 8 * np.log(p[1])
+        return prior - np.sum(((p[2:] - p[0]) / p[1]) ** 2 + ((effects - p[2:]) / errors) ** 2) / 2
+
+    bounds = [(None, None), (0, None)] + [(None, None)] * 8
+    starts = np.random.default_rng(0).uniform(1, 3, (4, 10))
+    result = flows.sample_neutra(logdensity, starts, rng=0, bounds=bounds)
+    assert result.converged
+    # The 5% quantile and the median of tau, from posteriordb.
+    assert errors_in_se(result.positions[..., 1:2] < [0.257, 2.747], [0.05, 0.5])[0].max() < LIMIT
+
+
 def test_scales_far_from_one_with_a_strong_correlation():
     mean, sd = np.array([1e4, -3.0]), np.array([1e3, 1e-3])
     precision = np.linalg.inv(np.outer(sd, sd) * [[1, 0.9999], [0.9999, 1]])
