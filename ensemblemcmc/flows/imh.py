@@ -16,6 +16,7 @@ from ensemblemcmc.flows.flow import Flow, require_flow, spline_flow
 from ensemblemcmc.flows.proposal import FlowProposal
 from ensemblemcmc.flows.standardization import as_frame, cholesky
 from ensemblemcmc.flows.training import Trainer
+from ensemblemcmc.gradient.draws import Draws
 from ensemblemcmc.results.result import Result
 from ensemblemcmc.rng.keys import Seed
 from ensemblemcmc.targets.bounds import to_free
@@ -24,6 +25,7 @@ MOST_DIMENSIONS = 50
 _WARMUP_PER_DIMENSION, _LEAST_WARMUP = 2500, 8000  # proposals, of all chains together
 _FIT_STEPS = 150
 _POOR_ACCEPTANCE = 0.1
+_FUNNEL_SPREAD = 3.0  # of the log density, over a Gaussian's
 _MOST_REPAIRS, _REPAIR_STEPS, _FLATTENING = 6, 300, 0.3
 
 
@@ -96,6 +98,11 @@ def sample_imh(
             f"About {missed:.1%} of the probability is out of the flow's reach, as in the neck of "
             "a funnel or a long tail. Raise `draws`, or use `fit` or `sample_neutra`."
         )
+    elif draws and _is_deep_funnel(chains, kept):
+        objections.append(
+            "The posterior is far narrower in some places than in others, as a funnel is, and "
+            "independent proposals can miss its neck unnoticed. Use `sample_neutra` or `fit`."
+        )
     metadata = {"flow": proposal.flow.to_record(), "acceptances": np.array(trainer.acceptances)}
     return Result(
         kept.positions,
@@ -122,6 +129,13 @@ def _cover(chains: FlowChains, trainer: Trainer, draws: int, repairs: int) -> fl
         trainer.add(found.positions, found.logdensities, weights)
         trainer.train(_REPAIR_STEPS, pace=0.5)
     return found.missed
+
+
+def _is_deep_funnel(chains: FlowChains, kept: Draws) -> bool:
+    """Even a survey can overlook the neck of one."""
+    log_jacobians = to_free(chains.bounds, kept.positions.reshape(-1, chains.dim))[1]
+    heights = kept.logdensities.ravel() + log_jacobians
+    return bool(heights.std() > _FUNNEL_SPREAD * (chains.dim / 2) ** 0.5)
 
 
 def _first_proposal(chains: FlowChains, scale: ArrayLike, flow: Flow | None) -> FlowProposal:

@@ -5,7 +5,7 @@ import pytest
 import ensemblemcmc as em
 from ensemblemcmc import flows
 from ensemblemcmc.flows.jumps import Jumps
-from tests.flows.cases import assert_occupancy, mixture, normal_args, ring
+from tests.flows.cases import assert_occupancy, funnel, mixture, normal_args, ring
 from tests.support import posteriors
 from tests.support.ensembles import Counted
 from tests.support.truth import LIMIT, assert_matches_reference, assert_moments, errors_in_se
@@ -142,6 +142,11 @@ def test_probability_out_of_reach_is_not_called_converged(dim):
     flow = flows.realnvp(dim)
     result = flows.sample_imh(logdensity, np.zeros((4, dim)), rng=0, flow=flow, warmup=0)
     assert "out of the flow's reach" in " ".join(result.reasons)
+
+
+def test_a_deep_funnel_is_not_called_converged():
+    result = flows.sample_imh(funnel, np.full((4, 5), 0.5), rng=1)
+    assert "funnel" in " ".join(result.reasons)
 
 
 def test_too_many_draws_are_refused_before_the_warm_up():
