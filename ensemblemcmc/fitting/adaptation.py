@@ -33,10 +33,11 @@ class Adapter:
         may_jump = sum(peak.is_top for peak in findings.peaks) == 1
         return self._open(0, findings, [], walkers, spent, {}, _FIRST_SWEEPS, may_jump, False)
 
-    def after(self, window: Window, review: Review, left: int) -> Window:
-        """`left` is the number of evaluations that the run may still make."""
+    def after(self, window: Window, review: Review) -> Window:
         draws, cost = window.length, window.evaluations / review.ess
-        can_restart = left > 2 * _GROWTH * window.evaluations
+        # Not by this call's limits, since another call may resume the run with others.
+        left = self._problem.usual_budget - window.total_evaluations
+        can_restart = not 0 < left <= 2 * _GROWTH * window.evaluations
         if not window.plan.may_report or review.stranded:
             return self.relearned(window, review)
         if can_restart and self._should_relearn(window, review, cost):

@@ -66,7 +66,7 @@ def fit(
     problem = as_problem(executor.to_host(initial), bounds, names, walkers, ess)
     rig = Rig(logdensity, args, compile, executor, problem.bounds, derive_key(rng))
     if max_evaluations is None:
-        max_evaluations = int(250 * (len(problem.names) + 4) * max(problem.needed_ess, 2000))
+        max_evaluations = problem.usual_budget
     limits = _seconds(max_time), whole_number("max_evaluations", max_evaluations, minimum=1)
     recorder = None if checkpoint is None else Recorder(checkpoint)
     meter, outcome = Progress(progress, *limits), "failed"

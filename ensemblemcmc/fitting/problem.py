@@ -26,6 +26,11 @@ class Problem(NamedTuple):
         """The gate also asks for a number of autocorrelation times from each walker."""
         return max(self.ess, FEWEST_TIMES * self.walkers)
 
+    @property
+    def usual_budget(self) -> int:
+        """The default limit on evaluations."""
+        return int(250 * (len(self.names) + 4) * max(self.needed_ess, 2000))
+
 
 def as_problem(
     initial: Any, bounds: Any, names: Iterable[str] | None, walkers: int | None, ess: float

@@ -74,7 +74,7 @@ class Run:
             result = self._report(window, [])
             found = review(result, self._problem)
             if not (window.plan.may_report and result.verdict.converged and not found.objections):
-                following = self._adapter.after(window, found, self._progress.evaluations_left)
+                following = self._adapter.after(window, found)
             elif (following := self._audited(window, found)).plan.audited == window.length:
                 return self._report(self._adopt(following), [])
             self._announce(following, window.evaluations / found.done)

@@ -51,6 +51,15 @@ def test_ctrl_c_returns_and_the_checkpoint_resumes_bit_for_bit(reference, tmp_pa
     assert target.calls < reference.evaluations - at + 1000
 
 
+def test_max_evaluations_changes_no_decision_of_the_run(tmp_path):
+    options = {"ess": 10_000, "checkpoint": tmp_path / "fit.h5"}
+    whole = fit(banana, START, ess=10_000)
+    for limit in np.linspace(0.1, 1, 10) * whole.metadata["warmup_evaluations"]:
+        with pytest.warns(em.ConvergenceWarning, match="max_evaluations"):
+            fit(banana, START, max_evaluations=int(limit), **options)
+    assert_same(fit(banana, START, **options), whole)
+
+
 def test_a_killed_run_resumes_bit_for_bit(reference, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "_LEAST_INTERVAL", 0)
     monkeypatch.setattr(checkpoint, "_WORK_FOR_EACH_SAVE", 1)
