@@ -99,6 +99,11 @@ class Flow:
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
+        if missing := {"architecture", "parameters", "location", "scale"} - set(record):
+            raise ValueError(
+                f"this is not a flow's record, for it lacks {', '.join(sorted(missing))}. Pass "
+                'what to_record gave, or result.metadata["flow"]'
+            )
         architecture = Architecture(**record["architecture"])
         return cls(architecture, record["parameters"], record["location"], record["scale"])
 

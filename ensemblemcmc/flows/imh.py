@@ -17,6 +17,7 @@ from ensemblemcmc.flows.proposal import FlowProposal
 from ensemblemcmc.flows.standardization import as_frame, cholesky
 from ensemblemcmc.flows.training import Trainer
 from ensemblemcmc.gradient.draws import Draws
+from ensemblemcmc.gradient.sampling import stopped_by
 from ensemblemcmc.results.result import Result
 from ensemblemcmc.rng.keys import Seed
 from ensemblemcmc.targets.bounds import to_free
@@ -24,6 +25,7 @@ from ensemblemcmc.targets.bounds import to_free
 MOST_DIMENSIONS = 50
 _WARMUP_PER_DIMENSION, _LEAST_WARMUP = 2500, 8000  # proposals, of all chains together
 _FIT_STEPS = 150
+_BLOCK = 250  # the most steps that Ctrl-C loses
 _POOR_ACCEPTANCE = 0.1
 _FUNNEL_SPREAD = 3.0  # of the log density, over a Gaussian's
 _MOST_REPAIRS, _REPAIR_STEPS, _FLATTENING = 6, 300, 0.3
@@ -79,8 +81,19 @@ def sample_imh(
     trainer = Trainer(proposal, capacity=capacity, rng=chains.generator())
     chains.learn(trainer, warmup, fit_steps=_FIT_STEPS)
     missed = _cover(chains, trainer, draws * chains.count, _MOST_REPAIRS if warmup else 0)
-    proposal = trainer.proposal
-    kept = chains.jump(proposal, draws)
+    blocks: list[Draws] = []
+    try:
+        for done in range(0, max(draws, 1), _BLOCK):
+            blocks.append(chains.jump(trainer.proposal, min(_BLOCK, draws - done)))
+    except (Exception, KeyboardInterrupt) as error:
+        if not blocks:
+            raise
+        return stopped_by(error, _judge(chains, trainer, Draws.concatenate(blocks), missed), draws)
+    return _judge(chains, trainer, Draws.concatenate(blocks), missed)
+
+
+def _judge(chains: FlowChains, trainer: Trainer, kept: Draws, missed: float) -> Result:
+    proposal, draws = trainer.proposal, len(kept.positions)
     acceptance = kept.statistics["acceptance_rate"]
     notes, objections = [], []
     if chains.undefined:

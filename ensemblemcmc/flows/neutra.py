@@ -15,7 +15,7 @@ from ensemblemcmc.flows.transformation import NeuTra
 from ensemblemcmc.gradient.chains import Chains
 from ensemblemcmc.gradient.kernels.base import Kernel, require_kernel
 from ensemblemcmc.gradient.kernels.nuts import NUTS
-from ensemblemcmc.gradient.sampling import to_result
+from ensemblemcmc.gradient.sampling import draw
 from ensemblemcmc.gradient.warmup import warm_up
 from ensemblemcmc.results.result import Result
 from ensemblemcmc.rng.keys import Seed
@@ -78,14 +78,12 @@ def sample_neutra(
             fit = fit._replace(flow=start)
             notes.append("The variational fit made the flow worse, so it was left as it began.")
     chains.transformation = NeuTra(fit.flow)
-    tuned = warm_up(chains, kernel, warmup)
-    kept = chains.sample(tuned, draws)
-    diverging = kept.statistics["diverging"]
-    if kernel is _DEFAULT_KERNEL and warmup and diverging.sum() > _MOST_DIVERGING * diverging.size:
-        tuned = warm_up(chains, _CAUTIOUS_KERNEL, warmup)
-        kept = chains.sample(tuned, draws)
+    result = draw(chains, warm_up(chains, kernel, warmup), draws)
+    diverging = result.statistics["diverging"]
+    may_repeat = kernel is _DEFAULT_KERNEL and warmup and len(diverging) == draws
+    if may_repeat and diverging.sum() > _MOST_DIVERGING * diverging.size:
+        result = draw(chains, warm_up(chains, _CAUTIOUS_KERNEL, warmup), draws)
         notes.append("Transitions diverged, so the draws were made again with shorter steps.")
-    result = to_result(chains, tuned, kept)
     return result.replace(
         evaluations=result.evaluations + fit.evaluations,
         notes=(*result.notes, *notes),

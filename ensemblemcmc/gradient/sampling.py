@@ -16,6 +16,7 @@ from ensemblemcmc.gradient.kernels.base import Kernel
 from ensemblemcmc.gradient.kernels.nuts import NUTS
 from ensemblemcmc.gradient.transformations.base import Transformation
 from ensemblemcmc.gradient.warmup import warm_up
+from ensemblemcmc.reporting import add_note
 from ensemblemcmc.results.result import Result
 from ensemblemcmc.rng.keys import Seed
 
@@ -69,7 +70,7 @@ def sample(
     chains.require_room(draws)
     with _bar(warmup + draws, progress) as update:
         tuned = warm_up(chains, kernel, warmup, adaptation, update)
-        result = _draw(chains, tuned, draws, thin, update)
+        result = draw(chains, tuned, draws, thin, update)
     if tuned.target_acceptance > kernel.target_acceptance:
         caution = (
             f"Transitions diverged late in the warm-up, so target_acceptance was raised from "
@@ -99,22 +100,28 @@ def to_result(chains: Chains, kernel: Kernel, draws: Draws) -> Result:
     )
 
 
-def _draw(
-    chains: Chains, kernel: Kernel, draws: int, thin: int, progress: Progress | None
+def draw(
+    chains: Chains, kernel: Kernel, draws: int, thin: int = 1, progress: Progress | None = None
 ) -> Result:
+    """Sample and judge, keeping the finished draws if the run is stopped."""
     try:
         return to_result(chains, kernel, chains.sample(kernel, draws, thin, progress))
     except (Exception, KeyboardInterrupt) as error:
         if not chains.can_recover or not len((kept := chains.recover()).positions):
             raise
-        stop = f"{type(error).__name__} stopped the run at {len(kept.positions):,} of {draws:,}"
-        result = to_result(chains, kernel, kept)
-        result = result.replace(objections=(f"{stop} draws.", *result.objections))
-        if isinstance(error, KeyboardInterrupt):
-            return result
-        error.add_note(f"{stop} draws. They are in the exception's `partial_result`.")
-        vars(error)["partial_result"] = result
-        raise
+        return stopped_by(error, to_result(chains, kernel, kept), draws)
+
+
+def stopped_by(error: BaseException, partial: Result, draws: int) -> Result:
+    """After Ctrl-C, `partial` marked as not converged. Any other error is raised, carrying that."""
+    done = len(partial.positions)
+    stop = f"{type(error).__name__} stopped the run at {done:,} of {draws:,} draws."
+    result = partial.replace(objections=(stop, *partial.objections))
+    if isinstance(error, KeyboardInterrupt):
+        return result
+    add_note(error, f"{stop} They are in the exception's `partial_result`.")
+    vars(error)["partial_result"] = result
+    raise error
 
 
 @contextmanager
