@@ -123,6 +123,7 @@ def test_a_failed_run_keeps_its_steps_and_resumes_exactly(fault, blobs, thin_by)
 
 
 @pytest.mark.parametrize("function", [normal, with_blobs])
+@pytest.mark.usefixtures("no_collections")
 def test_ctrl_c_at_any_moment_neither_loses_nor_repeats_a_step(function):
     sampler, rng = run(function, 1), np.random.default_rng(0)
     previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
@@ -130,7 +131,7 @@ def test_ctrl_c_at_any_moment_neither_loses_nor_repeats_a_step(function):
         for _ in range(40):
             with pytest.raises(KeyboardInterrupt):  # noqa: PT012
                 signal.setitimer(signal.ITIMER_VIRTUAL, rng.uniform(1e-4, 4e-3))
-                while True:
+                for _ in range(10_000):
                     sampler.run_mcmc(None, 3)
                     list(sampler.sample(None, iterations=3))
     finally:

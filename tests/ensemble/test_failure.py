@@ -136,15 +136,14 @@ def test_a_target_cannot_step_its_own_state():
 
 @contextlib.contextmanager
 def ctrl_c_after(seconds):
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(seconds, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         yield
-    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.mark.parametrize("executor", [em.SerialExecutor(), em.ThreadedExecutor(2)])
 @pytest.mark.parametrize("target", [slow, lambda *args: slow(*args), batched(slow)])
+@pytest.mark.usefixtures("no_collections")
 def test_ctrl_c_loses_no_finished_sweep(target, executor):
     rounds = np.array([2000])
     state = start(target, args=(rounds,), move=MIXTURE, executor=executor).step(50)
@@ -156,6 +155,7 @@ def test_ctrl_c_loses_no_finished_sweep(target, executor):
     assert_same(state.sample(5), twin.sample(5))
 
 
+@pytest.mark.usefixtures("no_collections")
 def test_ctrl_c_does_not_wait_for_the_sweep():
     rounds = np.array([0])
     state = start(slow, cloud(20_000), args=(rounds,)).step()

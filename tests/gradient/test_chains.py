@@ -170,16 +170,15 @@ def test_sample_keeps_its_draws_when_it_is_stopped(monkeypatch):
 
 
 @pytest.mark.parametrize("executor", [em.SerialExecutor(), em.ThreadedExecutor(2)])
+@pytest.mark.usefixtures("no_collections")
 def test_ctrl_c_reaches_compiled_chains(executor):
     case = normal(np.ones(60))
     chains = case.chains(executor=executor)
     chains.step(NUTS, 3)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     started = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
         chains.sample(NUTS, 100_000, thin=10)
-    signal.signal(signal.SIGINT, previous)
     assert time.monotonic() - started < 30  # the whole run would take minutes
     kept, twin = chains.recover(), case.chains()
     twin.step(NUTS, 3)
