@@ -54,12 +54,14 @@ def report(
 
 def _modes(problem: Problem, peaks: list[Peak], samples: np.ndarray) -> list[str]:
     tops = [peak for peak in peaks if peak.is_top]
-    if len(tops) == 1 or not len(samples):
+    modes = np.array([top.mode for top in tops])
+    count = modes.max() + 1
+    if count == 1 or not len(samples):
         return []
     points = to_free(problem.bounds, samples[:: 1 + len(samples) // _MODE_SAMPLE])[0]
     distances = [
         np.linalg.norm(inverse(top.cholesky) @ (points - top.mean).T, axis=0) for top in tops
     ]
-    shares = np.sort(np.bincount(np.argmin(distances, axis=0), minlength=len(tops)))[::-1]
+    shares = np.sort(np.bincount(modes[np.argmin(distances, axis=0)], minlength=count))[::-1]
     words = listing((f"{share:.1%}" for share in shares / len(points)), limit=5)
-    return [f"The search found {len(tops)} peaks. Their shares of the draws are {words}."]
+    return [f"The search found {count} peaks. Their shares of the draws are {words}."]

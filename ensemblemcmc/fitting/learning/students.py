@@ -82,7 +82,7 @@ def _settings(training: Training) -> dict[str, Any]:
 
 def _of_peaks(training: Training, chart: Chart) -> Mixture:
     """The peaks of the search, carried to `chart` by its slope at each."""
-    means, choleskys, log_masses, _ = map(np.array, zip(*training.peaks, strict=True))
+    means, choleskys, log_masses, *_ = map(np.array, zip(*training.peaks, strict=True))
     dim, positions = means.shape[1], from_free(training.bounds, means)[0]
     free_slopes = charted(as_chart(limits(training.bounds), None, dim), positions)[1]
     means, slopes = charted(chart, positions)

@@ -11,7 +11,7 @@ from ensemblemcmc.fitting.search.survey import Site
 from ensemblemcmc.fitting.search.tasks import Task, value_at
 
 TEMPERATURE = 4.0  # divides log masses, so that peaks that may be underrated get a larger share
-_VALLEY_DEPTH = 1.0
+VALLEY_DEPTH = 1.0
 _VALLEY_PLACES = 0.5, 0.25, 0.75, 0.1, 0.9
 _NEIGHBOURS = 3
 _SHOULDER_MARGIN = 3.0  # in log mass
@@ -24,6 +24,7 @@ class Peak(NamedTuple):
     cholesky: np.ndarray
     log_mass: float
     is_top: bool  # otherwise a much wider or narrower part of a hill, as a slab is to a spike
+    mode: int = 0  # the same for the tops along one ridge
 
 
 @dataclass(eq=False)
@@ -31,6 +32,8 @@ class Hill:
     top: Site
     shoulders: list[Site] = field(default_factory=list)
     visits: int = 1
+    uphill: "Hill | None" = None  # a higher hill, to which a curved path leads without a dip
+    tried: list["Hill"] = field(default_factory=list)  # to which such a path has been sought
 
     def __post_init__(self) -> None:
         self.move_top(self.top)
@@ -38,6 +41,11 @@ class Hill:
     def move_top(self, site: Site) -> None:
         self.top, self.log_mass = site, site.log_mass
         self._whitening = site.whitening
+        self.uphill, self.tried = None, []
+
+    @property
+    def summit(self) -> "Hill":
+        return self.uphill.summit if self.uphill else self
 
     def distance(self, point: np.ndarray) -> float:
         """In widths."""
@@ -76,6 +84,13 @@ class Atlas:
         hills = sorted(self.hills, key=lambda hill: -hill.log_mass)
         return [hill for hill in hills if hill.log_mass >= hills[0].log_mass - self.margin]
 
+    def modes(self) -> list[list[Hill]]:
+        """The weighty hills, grouped by the ridges that join them, heaviest first."""
+        groups: dict[Hill, list[Hill]] = {}
+        for hill in self.weighty():
+            groups.setdefault(hill.summit, []).append(hill)
+        return list(groups.values())
+
     def explaining(self, point: np.ndarray, height: float) -> Hill | None:
         return next((hill for hill in self.hills if hill.explains(point, height)), None)
 
@@ -84,11 +99,8 @@ class Atlas:
         if known := self.explaining(point, height):
             return known
         for hill in sorted(self.hills, key=lambda hill: hill.distance(point))[:_NEIGHBOURS]:
-            floor = min(height, hill.top.height) - _VALLEY_DEPTH
-            for place in _VALLEY_PLACES:
-                if (yield from value_at(point + place * (hill.top.point - point))) < floor:
-                    break
-            else:
+            floor = min(height, hill.top.height) - VALLEY_DEPTH
+            if (yield from stays_above(floor, point, hill.top.point)):
                 return hill
         return None
 
@@ -109,6 +121,14 @@ class Atlas:
         hill.shoulders += [*ascent.path, hill.top]
         if site.log_mass > hill.log_mass + 1:
             hill.move_top(site)
+
+
+def stays_above(floor: float, start: np.ndarray, end: np.ndarray) -> Task[bool]:
+    """Whether the density does, at a few places on a straight line."""
+    for place in _VALLEY_PLACES:
+        if (yield from value_at(start + place * (end - start))) < floor:
+            return False
+    return True
 
 
 def _peak(site: Site, is_top: bool) -> Peak:

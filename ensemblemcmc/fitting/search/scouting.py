@@ -1,7 +1,7 @@
 """Looking for every mode: climbs from the start, from far around it, and from within the bounds."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from ensemblemcmc.fitting.search.atlas import Atlas, Hill
 from ensemblemcmc.fitting.search.climbing import Ascent, ascend, climb
 from ensemblemcmc.fitting.search.rays import cast_rays, is_boxed, moderated, within_box
+from ensemblemcmc.fitting.search.ridges import join_ridges, territory
 from ensemblemcmc.fitting.search.survey import survey
 from ensemblemcmc.fitting.search.tasks import Task, together, value_at
 from ensemblemcmc.targets.bounds import Bounds
@@ -16,9 +17,11 @@ from ensemblemcmc.targets.bounds import Bounds
 _PARTY = 8  # scouts that climb side by side
 _LEAST_SCOUTS, _SCOUTS_FOR_EACH_HILL, _MOST_SCOUTS = 8, 12, 320
 _MOST_WALKER_SCOUTS, _MOST_LEAD_PARTIES, _MOST_LOOKOUTS = 16, 8, 8
+_MOST_JOINED_HILLS = 3  # that earn unhurried scouts, as separate ones all do
 _SCATTERS = 6.0, 20.0, 100.0  # in widths of the best peak
 _BOX_CANDIDATES = 16
 _FIRST_ROUNDS = 25
+_LEAST_PACE = 0.5
 
 
 class Start(NamedTuple):
@@ -41,16 +44,28 @@ def scout(start: Start, bounds: Bounds, rng: np.random.Generator) -> Task[Scouti
     atlas = Atlas((yield from climb(site)))
     yield from _follow_walkers(atlas, start, point)
     outposts, lookouts = _outposts(atlas, start, bounds, rng), list[Hill]()
+    is_thorough = False
     for sent in range(_PARTY, _MOST_SCOUTS + 1, _PARTY):
-        yield from _send(atlas, list(itertools.islice(outposts, _PARTY)))
+        # If only a ridge's many tops prolong the search, it goes on for modes away from the ridge.
+        is_shunned = territory(atlas) if is_thorough else None
+        yield from _send(atlas, list(itertools.islice(outposts, _PARTY)), is_shunned)
         while len(lookouts) < _MOST_LOOKOUTS:
             if not (hill := next((h for h in atlas.weighty() if h not in lookouts), None)):
                 break
             lookouts.append(hill)
             yield from _follow_leads(atlas, *(yield from cast_rays(hill.top, bounds, rng)))
-        if sent >= _LEAST_SCOUTS + _SCOUTS_FOR_EACH_HILL * (len(atlas.hills) - 1):
-            return Scouting(atlas, True)
-    return Scouting(atlas, False)
+        if len(atlas.hills) > 1 + _MOST_JOINED_HILLS:  # with fewer, it would save no scout
+            yield from join_ridges(atlas)
+        joined = sum(hill.uphill is not None for hill in atlas.hills)
+        counted = len(atlas.hills) - max(joined - _MOST_JOINED_HILLS, 0)
+        is_thorough = sent >= _scouts_for(counted)
+        if sent >= _scouts_for(len(atlas.hills)):
+            break
+    return Scouting(atlas, is_thorough)
+
+
+def _scouts_for(hills: int) -> int:
+    return _LEAST_SCOUTS + _SCOUTS_FOR_EACH_HILL * (hills - 1)
 
 
 def _foothold(
@@ -127,20 +142,47 @@ def _outposts(
             yield _highest(within_box(candidates, bounds, rng))
 
 
-def _send(atlas: Atlas, outposts: list[Task[tuple[np.ndarray, float]]]) -> Task[None]:
-    for ascent in (yield from together(_scout_from(atlas, outpost) for outpost in outposts)):
+def _send(
+    atlas: Atlas,
+    outposts: list[Task[tuple[np.ndarray, float]]],
+    is_shunned: Callable[[np.ndarray], bool] | None = None,
+) -> Task[None]:
+    scouts = (_scout_from(atlas, outpost, is_shunned) for outpost in outposts)
+    for ascent in (yield from together(scouts)):
         if ascent:
             yield from atlas.enter(ascent)
 
 
-def _scout_from(atlas: Atlas, outpost: Task[tuple[np.ndarray, float]]) -> Task[Ascent | None]:
+def _scout_from(
+    atlas: Atlas,
+    outpost: Task[tuple[np.ndarray, float]],
+    is_shunned: Callable[[np.ndarray], bool] | None,
+) -> Task[Ascent | None]:
+    """With `is_shunned`, the scout is hurried: it gives up at such a place, or if it crawls."""
     point, height = yield from outpost
-    if height == -np.inf:
+    if height == -np.inf or (is_shunned and is_shunned(point)):
         return None
     site, _ = yield from survey(point, height, atlas.best.top.frame)
     if not np.isfinite(site.log_mass):
         return None
-    return (yield from ascend(site, 25 + len(point), lambda *at: bool(atlas.explaining(*at))))
+
+    heights, has_given_up = [height], False
+    goal = atlas.best.top.height - atlas.margin
+
+    def should_stop(there: np.ndarray, height: float) -> bool:
+        nonlocal has_given_up
+        heights.append(height)
+        if is_shunned:
+            has_given_up = is_shunned(there) or _is_crawling(heights, goal)
+        return has_given_up or bool(atlas.explaining(there, height))
+
+    ascent = yield from ascend(site, 25 + len(point), should_stop)
+    return None if has_given_up else ascent
+
+
+def _is_crawling(heights: list[float], goal: float) -> bool:
+    """Whether the last three steps covered little of the way up, as in a ridge's far tail."""
+    return len(heights) > 3 and heights[-1] - heights[-4] < _LEAST_PACE * (goal - heights[-1])
 
 
 def _first_inside(points: np.ndarray) -> Task[tuple[np.ndarray, float]]:

@@ -32,8 +32,14 @@ class Seeds(NamedTuple):
 
 def search(start: Start, bounds: Bounds, walkers: int, rng: np.random.Generator) -> Task[Seeds]:
     scouting = yield from scout(start, bounds, rng)
-    hills = scouting.atlas.weighty()[:_MOST_HILLS]
-    sources = [(peak, hill) for hill in hills for peak in hill.peaks()]
+    modes = scouting.atlas.modes()
+    # Each mode has a hill before any has two, so that a long ridge crowds out none.
+    places = sorted(
+        (rank, number) for number, mode in enumerate(modes) for rank in range(len(mode))
+    )
+    numbers = {modes[number][rank]: number for rank, number in places[:_MOST_HILLS]}
+    hills = list(numbers)
+    sources = [(peak._replace(mode=numbers[hill]), hill) for hill in hills for peak in hill.peaks()]
     peaks = [peak._replace(log_mass=peak.log_mass - hills[0].log_mass) for peak, _ in sources]
     shares = np.exp(np.array([peak.log_mass for peak in peaks]) / TEMPERATURE)
     counts = np.diff(np.round(walkers * np.cumsum(shares) / shares.sum()), prepend=0).astype(int)
@@ -83,13 +89,15 @@ def _notes(start: Start, hills: list[Hill]) -> list[str]:
 
 
 def _objections(scouting: Scouting) -> list[str]:
-    hills = scouting.atlas.weighty()
-    masses = np.exp([hill.log_mass - hills[0].log_mass for hill in hills])
+    modes, most = scouting.atlas.modes(), scouting.atlas.best.log_mass
+    masses = np.array([sum(np.exp(hill.log_mass - most) for hill in mode) for mode in modes])
+    visits = np.array([sum(hill.visits for hill in mode) for mode in modes])
     # Good and Turing: modes found once stand for about as much again that was never found.
-    unseen = 0 if scouting.is_thorough else masses[[hill.visits == 1 for hill in hills]].sum()
+    unseen = 0 if scouting.is_thorough else masses[visits == 1].sum()
     if unseen + masses[_MOST_HILLS:].sum() < 0.05 * masses.sum():
         return []
+    separate = sum(hill.uphill is None for hill in scouting.atlas.hills)
     return [
-        f"The search found {len(scouting.atlas.hills)} separate peaks, too many to be sure of "
+        f"The search found {separate} separate peaks, too many to be sure of "
         "covering all that matter. Narrow the bounds, or break the model's symmetries."
     ]

@@ -41,5 +41,16 @@ def together(tasks: Iterable[Task[Outcome]]) -> Task[list[Outcome]]:
         replies = dict(zip(requests, np.split(values, edges[:-1]), strict=True))
 
 
+def restricted(task: Task[Outcome], origin: np.ndarray, axes: np.ndarray) -> Task[Outcome]:
+    """Run a task whose points are coordinates along the columns of `axes`, from `origin`."""
+    values: Any = None
+    while True:
+        try:
+            points = task.send(values)
+        except StopIteration as end:
+            return end.value
+        values = yield origin + points @ axes.T
+
+
 def value_at(point: np.ndarray) -> Task[float]:
     return float((yield point[None])[0])
