@@ -36,7 +36,7 @@ class Saved(NamedTuple):
 
 class Recorder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path, self._records = path, RecordFile(path, "fit checkpoint", version=2)
+        self._path, self._records = path, RecordFile(path, "fit checkpoint", version=1)
         self.file = self._records.file
         self._due = 0.0
         self._stored = -1, 0  # a window's number, and how many of its draws the file has
