@@ -69,13 +69,25 @@ def use_arviz(sampler):
     import arviz
 
     data = arviz.from_emcee(sampler, ["m", "b"], arg_names=["y"], blob_names=["first", "second"])
-    slopes = sampler.get_chain()[..., 0].T
+
+    def is_the_slope(values):
+        return np.array_equal(values.transpose("draw", "chain"), sampler.get_chain()[..., 0])
+
     return {
-        "sampler": np.array_equal(data.posterior["m"], slopes),
-        "backend": np.array_equal(arviz.from_emcee(sampler.backend).posterior["var_0"], slopes),
-        "blobs": np.array_equal(data.log_likelihood["first"], slopes),
+        "sampler": is_the_slope(data.posterior["m"]),
+        "backend": is_the_slope(arviz.from_emcee(sampler.backend).posterior["var_0"]),
+        "blobs": is_the_slope(data.log_likelihood["first"]),
         "data": np.array_equal(data.observed_data["y"], Y),
     }
+
+
+def use_corner(sampler):
+    import arviz
+    import corner
+
+    # With ArviZ 1, corner takes no sampler, not even the original's.
+    data = sampler if arviz.__version__.startswith("0.") else arviz.from_emcee(sampler)
+    return len(corner.corner(data).axes)
 
 
 def original_modules():
@@ -91,7 +103,6 @@ def original_modules():
 
 
 if __name__ == "__main__":
-    import corner
     import support
 
     np.random.seed(0)  # noqa: NPY002
@@ -112,7 +123,7 @@ if __name__ == "__main__":
         "lmfit": use_lmfit(),
         "bilby": use_bilby(),
         "arviz": use_arviz(sampler),
-        "corner_axes": len(corner.corner(sampler).axes),
+        "corner_axes": use_corner(sampler),
         "modules": original_modules(),
     }
     Path("report.json").write_text(json.dumps(report))
