@@ -18,6 +18,7 @@ from ensemblemcmc.fitting.problem import as_problem
 from ensemblemcmc.fitting.progress import Progress
 from ensemblemcmc.fitting.rig import Rig
 from ensemblemcmc.fitting.run import Run
+from ensemblemcmc.reporting import warn
 from ensemblemcmc.results.result import Result
 from ensemblemcmc.rng.keys import Seed, derive_key
 from ensemblemcmc.targets.factory import Compile
@@ -82,7 +83,7 @@ def fit(
         meter.close(outcome)
     if not result.converged:
         message = " ".join(["fit did not converge.", *result.reasons])
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     return result
 
 

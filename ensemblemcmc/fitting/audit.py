@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ensemblemcmc.diagnostics.scales import spans_many_scales
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
 from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.fitting.factors import inverse, spread_of
@@ -28,7 +29,6 @@ _TOP_SHARES = np.array([0, 0.001, 0.003, 0.01])  # of the draws, by importance w
 _SLACK = 2.0  # for the noise in those shares and in the estimates
 _ROUNDS = 6
 _WIDENING = 1.15
-_MANY_SCALES = 3.0  # the spread of the log density, over a Gaussian's
 _SHARP_RISE = 1.0  # in log density
 _MOST_SPIKES, _SPIKE_RADIUS = 3, 2.0
 _THOROUGHNESS = 3  # times as many points and rounds, for such a target
@@ -56,7 +56,7 @@ class Audit:
         self._heights = draws.logdensities.ravel()[distinct] + log_jacobians
         self._shape = spread_of(self._points)
         #: As a funnel does, where an audit of the usual size can overlook the neck.
-        self.spans_many_scales = self._heights.std() > _MANY_SCALES * (len(self._shape) / 2) ** 0.5
+        self.spans_many_scales = spans_many_scales(self._heights, len(self._shape))
 
     def gaps(self, rng: np.random.Generator) -> Task[list[Gap]]:
         """The regions that hold clearly more probability than draws."""

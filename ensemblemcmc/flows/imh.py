@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ensemblemcmc.checks import whole_number
+from ensemblemcmc.diagnostics.scales import spans_many_scales
 from ensemblemcmc.diagnostics.wording import counted
 from ensemblemcmc.executors.base import Executor, SerialExecutor
 from ensemblemcmc.flows.chains import FlowChains
@@ -27,7 +28,6 @@ _WARMUP_PER_DIMENSION, _LEAST_WARMUP = 2500, 8000  # proposals, of all chains to
 _FIT_STEPS = 150
 _BLOCK = 250  # the most steps that Ctrl-C loses
 _POOR_ACCEPTANCE = 0.1
-_FUNNEL_SPREAD = 3.0  # of the log density, over a Gaussian's
 _MOST_REPAIRS, _REPAIR_STEPS, _FLATTENING = 6, 300, 0.3
 
 
@@ -147,8 +147,7 @@ def _cover(chains: FlowChains, trainer: Trainer, draws: int, repairs: int) -> fl
 def _is_deep_funnel(chains: FlowChains, kept: Draws) -> bool:
     """Even a survey can overlook the neck of one."""
     log_jacobians = to_free(chains.bounds, kept.positions.reshape(-1, chains.dim))[1]
-    heights = kept.logdensities.ravel() + log_jacobians
-    return bool(heights.std() > _FUNNEL_SPREAD * (chains.dim / 2) ** 0.5)
+    return spans_many_scales(kept.logdensities.ravel() + log_jacobians, chains.dim)
 
 
 def _first_proposal(chains: FlowChains, scale: ArrayLike, flow: Flow | None) -> FlowProposal:
