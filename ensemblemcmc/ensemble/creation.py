@@ -18,7 +18,7 @@ from ensemblemcmc.ensemble.state import EnsembleState
 from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.executors.base import Executor, SerialExecutor, require_executor
 from ensemblemcmc.rng.keys import Seed, derive_key
-from ensemblemcmc.targets.agreement import same_density
+from ensemblemcmc.targets.agreement import require_same_density
 from ensemblemcmc.targets.base import Target
 from ensemblemcmc.targets.factory import Compile, as_target
 
@@ -83,19 +83,8 @@ def load(
             f"{path} holds counts for {len(saved.tally.attempts)} moves, not {len(mixture.moves)}. "
             "To change the mixture, load the state as it was, then initialize one at its positions"
         )
-    require_same_target(target, saved.walkers, path)
+    require_same_density(target, *saved.walkers, path)
     return EnsembleState(saved, target, mixture, executor)
-
-
-def require_same_target(target: Target, walkers: Walkers, path: str | os.PathLike[str]) -> None:
-    """Stored densities are never recomputed, so another target would sample neither density."""
-    best = np.argmax(walkers.logdensities)
-    saved, now = walkers.logdensities[best], target(walkers.positions[best])
-    if not same_density(now, saved, walkers.positions):
-        raise ValueError(
-            f"{path} was saved with another log density: it holds {saved} for a position where "
-            f"this one gives {now}. Pass the same function and args, or start a new run"
-        )
 
 
 def _initial_density(target: Target, walker: tuple[int, np.ndarray]) -> Any:

@@ -1,13 +1,11 @@
 """The file from which a killed `fit` resumes."""
 
 import os
-import time
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ensemblemcmc.ensemble.checkpoint import Checkpoint
-from ensemblemcmc.ensemble.creation import require_same_target
 from ensemblemcmc.ensemble.moves import catalogue
 from ensemblemcmc.ensemble.moves.chart import limits
 from ensemblemcmc.ensemble.records import History
@@ -22,10 +20,9 @@ from ensemblemcmc.fitting.search.seeding import Findings
 from ensemblemcmc.fitting.tuning import Tuned
 from ensemblemcmc.fitting.window import Plan, Window
 from ensemblemcmc.rng.keys import Key
-from ensemblemcmc.storage.records import RecordFile
+from ensemblemcmc.storage.checkpoints import CheckpointFile
+from ensemblemcmc.targets.agreement import another_density, require_same_density
 
-_LEAST_INTERVAL = 1.0  # seconds
-_WORK_FOR_EACH_SAVE = 30  # times as long as the save took
 _NEGLIGIBLE = 100.0  # a fall in log density
 
 
@@ -36,43 +33,32 @@ class Saved(NamedTuple):
 
 class Recorder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path, self._records = path, RecordFile(path, "fit checkpoint", version=1)
-        self.file = self._records.file
-        self._due = 0.0
-        self._stored = -1, 0  # a window's number, and how many of its draws the file has
-
-    @property
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._due
+        self.file = CheckpointFile(path, "fit checkpoint", version=1)
 
     def save_search(self, problem: Problem, rig: Rig) -> None:
-        started = time.monotonic()
-        self._records.save(_header(problem, rig))
-        self._schedule(started)
+        self.file.save(_header(problem, rig))
 
     def save_window(self, problem: Problem, window: Window) -> None:
-        started, plan = time.monotonic(), window.plan
+        plan = window.plan
         mixture = catalogue.describe(plan.tuned.mixture, RecordedFlowMove)
         tuned = plan.tuned._replace(mixture=mixture)  # type: ignore[arg-type]
         record = _header(problem, window.rig) | {
             "plan": plan._replace(tuned=tuned)._asdict(),
             "ensemble": window.state.checkpoint().to_record(),
         }
-        # If this is interrupted, nothing is known of the file, and the next save replaces it.
-        (number, stored), self._stored = self._stored, (-1, 0)
-        continues = number == plan.number
-        positions, logdensities, *_ = window.draws(stored if continues else 0)
-        write = self._records.append if continues else self._records.save
-        write(record, {"positions": positions, "logdensities": logdensities})
-        self._stored = plan.number, window.length
-        self._schedule(started)
+
+        def rows_from(first: int) -> dict[str, np.ndarray]:
+            draws = window.draws(first)
+            return {"positions": draws.positions, "logdensities": draws.logdensities}
+
+        self.file.save(record, plan.number, rows_from)
 
     def load(self, problem: Problem, rig: Rig) -> Saved:
         """The saved run's start, walkers, key and ledger replace those in `problem` and `rig`."""
-        record, rows = self._records.load_with_rows()
+        record, rows = self.file.load(lambda record: record.get("plan", {}).get("number"))
         if not np.array_equal(record["bounds"], limits(problem.bounds)):
             raise ValueError(
-                f"{self._path} holds a run of {len(record['bounds'])} parameters with bounds "
+                f"{self.file.path} holds a run of {len(record['bounds'])} parameters with bounds "
                 f"{record['bounds'].tolist()}. Pass those, or give this run another checkpoint"
             )
         problem = problem._replace(start=record["start"], walkers=record["walkers"])
@@ -88,7 +74,6 @@ class Recorder:
         ensemble, plan = Checkpoint.from_record(record["ensemble"]), _plan(record["plan"])
         self._require_same_target(rig, ensemble.walkers, History(**rows))
         state = rig.resume(ensemble, plan.tuned.mixture)
-        self._stored = plan.number, len(rows["positions"])
         return Saved(problem, Window(rig, plan, state, History(**rows)))
 
     def _require_same_target(self, rig: Rig, walkers: Walkers, *draws: History) -> None:
@@ -97,21 +82,12 @@ class Recorder:
         parts: list[Walkers | History] = [walkers, *draws]
         positions = np.concatenate([part.positions.reshape(-1, dim) for part in parts])
         values = np.concatenate([part.logdensities.ravel() for part in parts])
-        for row in np.unique([values.argmax(), *positions.argmin(0), *positions.argmax(0)]):
-            require_same_target(rig.target, Walkers(positions[[row]], values[[row]]), self._path)
+        require_same_density(rig.target, positions, values, self.file.path, in_tails=True)
         for position in rig.outside.witnesses:
             value = attempt(rig.target, position)
             # Where it underflows, compiled code and Python may disagree.
             if isinstance(value, float) and value > values.max() - _NEGLIGIBLE - dim:
-                raise ValueError(
-                    f"{self._path} was saved with another log density: it holds -inf for a "
-                    f"position where this one gives {value}. Pass the same function and args, or "
-                    "start a new run"
-                )
-
-    def _schedule(self, started: float) -> None:
-        now = time.monotonic()
-        self._due = now + max(_LEAST_INTERVAL, _WORK_FOR_EACH_SAVE * (now - started))
+                raise another_density(self.file.path, -np.inf, value)
 
 
 def _header(problem: Problem, rig: Rig) -> dict[str, Any]:

@@ -153,7 +153,7 @@ class Run:
 
     def _pause(self, evaluations: int) -> None:
         self._progress.count(evaluations)
-        if self._recorder and self._recorder.is_due:
+        if self._recorder and self._recorder.file.is_due:
             self._save()
         self._progress.enforce()
 

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 import ensemblemcmc as em
-from ensemblemcmc.fitting import checkpoint
 from ensemblemcmc.fitting.progress import Progress
 from ensemblemcmc.storage import FormatError
 from tests.fitting.targets import Failing, assert_same, assert_within_error, banana, fit, normal
@@ -61,8 +60,8 @@ def test_max_evaluations_changes_no_decision_of_the_run(tmp_path):
 
 
 def test_a_killed_run_resumes_bit_for_bit(reference, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "_LEAST_INTERVAL", 0)
-    monkeypatch.setattr(checkpoint, "_WORK_FOR_EACH_SAVE", 1)
+    monkeypatch.setattr("ensemblemcmc.storage.checkpoints._LEAST_INTERVAL", 0)
+    monkeypatch.setattr("ensemblemcmc.storage.checkpoints._WORK_FOR_EACH_SAVE", 1)
     path, calls = tmp_path / "fit.h5", itertools.count()
 
     def dying(x):
