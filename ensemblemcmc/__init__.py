@@ -24,8 +24,9 @@ from ensemblemcmc.executors.base import SerialExecutor
 from ensemblemcmc.executors.cuda import CUDAExecutor
 from ensemblemcmc.executors.pool import PoolExecutor
 from ensemblemcmc.executors.threaded import ThreadedExecutor
-from ensemblemcmc.fitting.api import ConvergenceWarning, fit
+from ensemblemcmc.fitting.api import fit
 from ensemblemcmc.results.result import Result
+from ensemblemcmc.results.stopping import ConvergenceWarning
 from ensemblemcmc.rng.keys import substream
 from ensemblemcmc.targets.batched import BatchedLogDensity
 

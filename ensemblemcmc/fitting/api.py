@@ -1,7 +1,6 @@
 """The one call from a log density to a converged posterior."""
 
 import contextlib
-import math
 import os
 import warnings
 from collections.abc import Callable, Iterable
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ensemblemcmc.checks import finite_number, whole_number
+from ensemblemcmc.checks import whole_number
 from ensemblemcmc.ensemble.health import StalledWarning
 from ensemblemcmc.executors.base import Executor, SerialExecutor, require_executor
 from ensemblemcmc.fitting.checkpoint import Recorder
@@ -20,12 +19,9 @@ from ensemblemcmc.fitting.rig import Rig
 from ensemblemcmc.fitting.run import Run
 from ensemblemcmc.reporting import warn
 from ensemblemcmc.results.result import Result
+from ensemblemcmc.results.stopping import ConvergenceWarning, time_limit
 from ensemblemcmc.rng.keys import Seed, derive_key
 from ensemblemcmc.targets.factory import Compile
-
-
-class ConvergenceWarning(RuntimeWarning):
-    """A run ended without converging."""
 
 
 def fit(
@@ -68,7 +64,7 @@ def fit(
     rig = Rig(logdensity, args, compile, executor, problem.bounds, derive_key(rng))
     if max_evaluations is None:
         max_evaluations = problem.usual_budget
-    limits = _seconds(max_time), whole_number("max_evaluations", max_evaluations, minimum=1)
+    limits = time_limit(max_time), whole_number("max_evaluations", max_evaluations, minimum=1)
     recorder = None if checkpoint is None else Recorder(checkpoint)
     meter, outcome = Progress(progress, *limits), "failed"
     try:
@@ -85,12 +81,3 @@ def fit(
         message = " ".join(["fit did not converge.", *result.reasons])
         warn(message, ConvergenceWarning)
     return result
-
-
-def _seconds(max_time: float | None) -> float:
-    if max_time is None or max_time == math.inf:
-        return math.inf
-    finite_number("max_time", max_time)
-    if max_time < 0:
-        raise ValueError(f"max_time must be a number of seconds, not {max_time}")
-    return float(max_time)

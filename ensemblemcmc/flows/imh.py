@@ -18,8 +18,8 @@ from ensemblemcmc.flows.proposal import FlowProposal
 from ensemblemcmc.flows.standardization import as_frame, cholesky
 from ensemblemcmc.flows.training import Trainer
 from ensemblemcmc.gradient.draws import Draws
-from ensemblemcmc.gradient.sampling import stopped_by
 from ensemblemcmc.results.result import Result
+from ensemblemcmc.results.stopping import stopped_by
 from ensemblemcmc.rng.keys import Seed
 from ensemblemcmc.targets.bounds import to_free
 

@@ -15,8 +15,8 @@ from ensemblemcmc.flows.transformation import NeuTra
 from ensemblemcmc.gradient.chains import Chains
 from ensemblemcmc.gradient.kernels.base import Kernel, require_kernel
 from ensemblemcmc.gradient.kernels.nuts import NUTS
-from ensemblemcmc.gradient.sampling import draw
-from ensemblemcmc.gradient.warmup import warm_up
+from ensemblemcmc.gradient.run import Run
+from ensemblemcmc.gradient.warmup import WarmUp, warm_up
 from ensemblemcmc.results.result import Result
 from ensemblemcmc.rng.keys import Seed
 
@@ -78,11 +78,11 @@ def sample_neutra(
             fit = fit._replace(flow=start)
             notes.append("The variational fit made the flow worse, so it was left as it began.")
     chains.transformation = NeuTra(fit.flow)
-    result = draw(chains, warm_up(chains, kernel, warmup), draws)
+    result = Run(WarmUp(chains, kernel, warmup), draws).complete()
     diverging = result.statistics["diverging"]
     may_repeat = kernel is _DEFAULT_KERNEL and warmup and len(diverging) == draws
     if may_repeat and diverging.sum() > _MOST_DIVERGING * diverging.size:
-        result = draw(chains, warm_up(chains, _CAUTIOUS_KERNEL, warmup), draws)
+        result = Run(WarmUp(chains, _CAUTIOUS_KERNEL, warmup), draws).complete()
         notes.append("Transitions diverged, so the draws were made again with shorter steps.")
     return result.replace(
         evaluations=result.evaluations + fit.evaluations,

@@ -14,7 +14,8 @@ from ensemblemcmc.gradient.kernels.mala import MALA
 from ensemblemcmc.gradient.kernels.mmala import MMALA
 from ensemblemcmc.gradient.kernels.nuts import NUTS
 from ensemblemcmc.gradient.kernels.random_walk import RandomWalk
-from ensemblemcmc.gradient.sampling import sample, to_result
+from ensemblemcmc.gradient.run import to_result
+from ensemblemcmc.gradient.sampling import sample
 from ensemblemcmc.gradient.transformations.base import Transformation
 from ensemblemcmc.gradient.transformations.linear import Dense, Diagonal, LowRank
 from ensemblemcmc.gradient.warmup import warm_up

@@ -1,6 +1,6 @@
 """A set of chains that any kernel can advance."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ from ensemblemcmc.gradient.transformations.linear import Diagonal, Linear
 from ensemblemcmc.gradient.workspace import ACCEPTANCE, EVALUATIONS, PYTHON, REPORT_LENGTH
 from ensemblemcmc.memory import require_memory
 from ensemblemcmc.rng.generators import StreamGenerator
-from ensemblemcmc.rng.keys import Seed, derive_key
+from ensemblemcmc.rng.keys import Key, Seed, derive_key
 from ensemblemcmc.rng.streams import Stream
 from ensemblemcmc.targets.bounds import as_bounds, is_bounded, require_inside
 
@@ -39,6 +39,14 @@ _BLOCK_SECONDS = 0.5
 _BLOCK_NUMBERS = 2**15  # for each chain, so that its block stays in the cache
 
 Progress = Callable[[int], Any]
+
+
+class Block(NamedTuple):
+    """Where `Chains.advance` has come to."""
+
+    size: int
+    rows: Output  # all so far, of which the last `size` are new
+    stepping: Stepping
 
 
 class _Moment(NamedTuple):
@@ -79,9 +87,8 @@ class Chains:
         self.names = parameter_names(names, self.dim)
         self.bounds = as_bounds(bounds, self.dim, self.names)
         require_inside(self.bounds, starts, self.names)
-        self.key = derive_key(rng)
-        limits = self.bounds.lower, self.bounds.upper
-        self.model = Model(logdensity, args, gradient, starts, self.key, executor, limits)
+        key, limits = derive_key(rng), (self.bounds.lower, self.bounds.upper)
+        self.model = Model(logdensity, args, gradient, starts, key, executor, limits)
         values = self.model.start_values()
         require_finite(starts, values)
 
@@ -146,26 +153,27 @@ class Chains:
     def transformation(self, new: Transformation | None) -> None:
         if new is not None:
             require_transformation("transformation", new, self.dim)
-        old = self._layers[: len(self._layers) - len(self._box)]
+        old = self.layers[: len(self.layers) - len(self._box)]
         self._change_coordinates(old, () if new is None else (new,))
         self._preconditioner, self._transformation = Diagonal(np.ones(self.dim)), new
 
     def to_positions(self, latent: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """For latent points of shape (..., dim): positions, and log |d position / d latent|."""
         points = self._as_points(latent)
-        positions, log_jacobians = _forward(self._layers, points.reshape(-1, self.dim))
+        positions, log_jacobians = _forward(self.layers, points.reshape(-1, self.dim))
         return positions.reshape(points.shape), log_jacobians.reshape(points.shape[:-1])
 
     def to_latent(self, positions: ArrayLike) -> np.ndarray:
         points = self._as_points(positions)
-        return _inverse(self._layers, points.reshape(-1, self.dim)).reshape(points.shape)
+        return _inverse(self.layers, points.reshape(-1, self.dim)).reshape(points.shape)
 
     def step(self, kernel: Kernel, steps: int = 1) -> np.ndarray:
         """Advance every chain, and return each one's mean acceptance probability."""
         steps, total = whole_number("steps", steps, minimum=1), np.zeros(self.count)
         for done in range(0, steps, _BLOCK_NUMBERS):
             out = self.new_output(min(_BLOCK_NUMBERS, steps - done), NOTHING)
-            self.advance(kernel, out)
+            for _ in self.advance(kernel, out):
+                pass
             total += out.reports[..., ACCEPTANCE].sum(axis=0)
         return total / steps
 
@@ -176,25 +184,22 @@ class Chains:
         thin = whole_number("thin", thin, minimum=1)
         out = self.new_output(whole_number("draws", draws), POSITIONS)
         self._interrupted = out, kernel, self.steps, thin
-        self.advance(kernel, out, thin, progress=progress)
+        for block in self.advance(kernel, out, thin):
+            if progress:
+                progress(block.size)
         self._interrupted = None
         return Draws.of(out, kernel)
-
-    @property
-    def can_recover(self) -> bool:
-        return self._interrupted is not None
 
     def recover(self) -> Draws:
         """The draws that `sample` had finished when an exception or Ctrl-C ended it."""
         if not self._interrupted:
             raise ValueError("there is nothing to recover: the last `sample` was not interrupted")
         out, kernel, first_step, thin = self._interrupted
-        done = (self.steps - first_step) // thin
-        return Draws.of(Output(out.vectors[:done], out.reports[:done]), kernel)
+        return Draws.of(out.part(0, (self.steps - first_step) // thin), kernel)
 
     def generator(self) -> np.random.Generator:
         """Random numbers for a step that is written in Python. It counts as that step."""
-        generator = StreamGenerator().at(Stream(self.key, 0, self.steps, PYTHON))
+        generator = StreamGenerator().at(Stream(self.model.key, 0, self.steps, PYTHON))
         self._now, self._interrupted = self._now._replace(steps=self.steps + 1), None
         return generator
 
@@ -220,9 +225,9 @@ class Chains:
 
     def evaluated_for(self, kernel: Kernel) -> State:
         """The state with the values and gradients that this kernel starts from. Only read it."""
-        driver, now = self._driver(kernel), self._now
+        driver, now = self.driver(kernel), self._now
         if now.evaluator is not driver:
-            values, gradients = driver.evaluate(self._layers, now.state.latent)
+            values, gradients = driver.evaluate(self.layers, now.state.latent)
             if not np.isfinite(values.sum() + gradients.sum()):
                 require_finite(self.positions, values, gradients, self.names)
             state = now.state._replace(gradients=gradients, values=values)
@@ -232,10 +237,14 @@ class Chains:
     def require_room(self, draws: int, keep: int = POSITIONS) -> None:
         require_memory(draws, 8 * self.count * (keep * self.dim + REPORT_LENGTH))
 
-    def new_output(self, draws: int, keep: int) -> Output:
+    def new_output(self, draws: int, keep: int, done: Output | None = None) -> Output:
+        """It begins with the rows of `done`."""
         self.require_room(draws, keep)
         shape = draws, self.count
-        return Output(np.empty((*shape, keep, self.dim)), np.empty((*shape, REPORT_LENGTH)))
+        out = Output(np.empty((*shape, keep, self.dim)), np.empty((*shape, REPORT_LENGTH)))
+        if done and done.length:
+            out.vectors[: done.length], out.reports[: done.length] = done
+        return out
 
     def advance(
         self,
@@ -243,45 +252,63 @@ class Chains:
         out: Output,
         thin: int = 1,
         stepping: Stepping | None = None,
-        progress: Progress | None = None,
-    ) -> Stepping:
-        """Fill `out`. A warm-up passes its own `stepping`, and gets it back as it has become."""
-        driver, (draws, _, keep, _) = self._driver(kernel), out.vectors.shape
+        done: int = 0,
+    ) -> Iterator[Block]:
+        """Fill `out` from row `done` on. A warm-up passes its own `stepping`."""
+        driver, (draws, _, keep, _) = self.driver(kernel), out.vectors.shape
         stepping = stepping or Stepping(kernel.step_sizes(self.count), np.empty((self.count, 0)))
         self.evaluated_for(kernel)
         if self._interrupted and self._interrupted[0] is not out:
             self._interrupted = None
-        done = 0
         while done < draws:
             affordable = _BLOCK_SECONDS / self._seconds_per_step.get(type(kernel), np.inf) / thin
             size = max(1, min(draws - done, int(affordable), _BLOCK_NUMBERS // self.dim))
-            block = Output(out.vectors[done : done + size], out.reports[done : done + size])
-            order = Order(kernel, self._layers, self.steps, size, thin, keep)
+            block = out.part(done, done + size)
+            order = Order(kernel, self.layers, self.steps, size, thin, keep)
             started = perf_counter()
             state, stepping = driver.run(order, self._now.state, stepping, block)
             self._seconds_per_step[type(kernel)] = (perf_counter() - started) / (size * thin)
             evaluations = self.evaluations + int(block.reports[..., EVALUATIONS].sum())
             self._now = _Moment(state, self.steps + size * thin, evaluations, driver)
             done += size
-            if progress:
-                progress(size)
-        return stepping
+            yield Block(size, out.part(0, done), stepping)
+
+    def to_record(self) -> dict[str, Any]:
+        """All that the next steps depend on, apart from the target and its transformation."""
+        key = self.model.key
+        return {
+            "starts": self.model.starts,
+            "key": (key.family, np.array(key.words, np.uint64)),
+            "preconditioner": self._preconditioner.to_record(),
+            "state": self._now.state._asdict(),
+            "positions": self.positions,
+            "steps": self.steps,
+            "evaluations": self.evaluations,
+        }
+
+    def restore(self, record: dict[str, Any], kernel: Kernel) -> None:
+        """Make new chains into those that were recorded after a step of `kernel`."""
+        (family, words), self.count = record["key"], len(record["starts"])
+        self.model.starts, self.model.key = record["starts"], Key(family, tuple(words))
+        self._preconditioner = Linear.from_record(*record["preconditioner"])
+        counts = record["steps"], record["evaluations"]
+        self._now = _Moment(State(**record["state"]), *counts, self.driver(kernel))
 
     def __repr__(self) -> str:
         return f"<Chains: {self.count} of {self.dim} parameters, after {self.steps:,} steps>"
 
     @property
-    def _layers(self) -> Layers:
+    def layers(self) -> Layers:
         own = () if self._transformation is None else (self._transformation,)
         return self._preconditioner, *own, *self._box
 
-    def _driver(self, kernel: Kernel) -> Driver:
+    def driver(self, kernel: Kernel) -> Driver:
         require_kernel(kernel)
         return self.model.driver(kernel.needs_gradient, kernel.runs_in_lockstep)
 
     def _evaluate(self, latent: ArrayLike, needs_gradient: bool) -> tuple[np.ndarray, np.ndarray]:
         points, driver = self._as_points(latent), self.model.driver(needs_gradient, True)
-        values, gradients = driver.evaluate(self._layers, points.reshape(-1, self.dim))
+        values, gradients = driver.evaluate(self.layers, points.reshape(-1, self.dim))
         self._now = self._now._replace(evaluations=self.evaluations + len(values))
         return values.reshape(points.shape[:-1]), gradients.reshape(points.shape)
 

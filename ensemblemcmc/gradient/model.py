@@ -21,7 +21,10 @@ from ensemblemcmc.targets.gradients.given import ValueAndGradient
 
 
 class Model:
-    """Each way of evaluating the density is chosen once, when a kernel first asks for it."""
+    """Each way of evaluating the density is chosen once, when a kernel first asks for it.
+
+    Until then, `starts` and `key` may be replaced.
+    """
 
     def __init__(
         self,
@@ -34,7 +37,7 @@ class Model:
         limits: Any = (-np.inf, np.inf),
     ) -> None:
         """Finite differences stay within the lower and upper `limits`."""
-        self._starts, self._key, self._executor, self._limits = starts, key, executor, limits
+        self.starts, self.key, self._executor, self._limits = starts, key, executor, limits
         self._batch: BatchCall | None = None
         if isinstance(logdensity, BatchedValueAndGradient | BatchedLogDensity):
             self._batch = BatchCall.of(logdensity, args, executor)
@@ -56,11 +59,11 @@ class Model:
     def start_values(self) -> np.ndarray:
         """The log densities at the starts, without compiling or differentiating anything."""
         if self._batch and self._gradient_is_free:
-            return self._batch.on_host(self._starts)[0]
+            return self._batch.on_host(self.starts)[0]
         if isinstance(self._logdensity, Differentiable):
-            return np.array([self._logdensity(start)[0] for start in self._starts])
+            return np.array([self._logdensity(start)[0] for start in self.starts])
         target = as_target(self._logdensity, self._args, compile=False)
-        return np.array([target(start) for start in self._starts], float)
+        return np.array([target(start) for start in self.starts], float)
 
     def driver(self, needs_gradient: bool, runs_in_lockstep: bool) -> Driver:
         with_gradient = needs_gradient or self._gradient_is_free
@@ -75,19 +78,19 @@ class Model:
     @cached_property
     def differentiable(self) -> Differentiable:
         return as_differentiable(
-            self._logdensity, self._args, self._gradient, self._starts, self._limits
+            self._logdensity, self._args, self._gradient, self.starts, self._limits
         )
 
     def _new_driver(self, with_gradient: bool, batch: BatchCall | None) -> Driver:
         if not batch:
             source = self.differentiable if with_gradient else self._values_only()
-            return CompiledDriver(source, self._starts.shape[1], self._key, self._executor)
+            return CompiledDriver(source, self.starts.shape[1], self.key, self._executor)
         if with_gradient:
-            batch.require_independent_rows(self._starts, CHECKED_POSITIONS)
+            batch.require_independent_rows(self.starts, CHECKED_POSITIONS)
             _ = self.differentiable  # checks the gradient
-        return LockstepDriver(batch, self._key, self._executor)
+        return LockstepDriver(batch, self.key, self._executor)
 
     def _values_only(self) -> Source:
-        target, rows = as_target(self._logdensity, self._args), len(self._starts)
-        target.prepare(ENDLESS, Batch(self._starts.copy(), np.zeros(rows), np.arange(rows)))
+        target, rows = as_target(self._logdensity, self._args), len(self.starts)
+        target.prepare(ENDLESS, Batch(self.starts.copy(), np.zeros(rows), np.arange(rows)))
         return target

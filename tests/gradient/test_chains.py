@@ -157,7 +157,9 @@ def test_sample_keeps_its_draws_when_it_is_stopped(monkeypatch):
     def run(*failure):
         return in_python(gradient.sample, Failing(*failure), warmup=50, draws=1000)
 
-    whole, interrupted = run(), run(3000, KeyboardInterrupt())
+    whole = run()
+    with pytest.warns(em.ConvergenceWarning, match="KeyboardInterrupt stopped"):
+        interrupted = run(3000, KeyboardInterrupt())
     with pytest.raises(LookupError, match="partial_result") as failure:
         run(3000, LookupError())
     for result in interrupted, failure.value.partial_result:

@@ -54,6 +54,13 @@ class Output(NamedTuple):
     vectors: np.ndarray  # (draws, chains, keep, dim)
     reports: np.ndarray  # (draws, chains, REPORT_LENGTH)
 
+    @property
+    def length(self) -> int:
+        return len(self.reports)
+
+    def part(self, start: int, stop: int | None = None) -> "Output":
+        return Output(self.vectors[start:stop], self.reports[start:stop])
+
 
 class Driver(ABC):
     """Evaluates one target, with or without its gradient. It holds nothing of the chains' state."""

@@ -1,6 +1,7 @@
 """Preconditioners: position = location + L latent, so that L L^T is the inverse mass matrix."""
 
 import copy as copying
+import inspect
 from abc import abstractmethod
 from functools import cached_property
 from typing import Any, Self
@@ -52,6 +53,15 @@ class Linear(Transformation):
 
     def inverse(self, positions: Any) -> Any:
         return self.shrink(positions - self.location)
+
+    def to_record(self) -> tuple[str, dict[str, Any]]:
+        """Its class's name and arguments."""
+        arguments = inspect.signature(type(self)).parameters
+        return type(self).__name__, {name: getattr(self, name) for name in arguments}
+
+    @staticmethod
+    def from_record(kind: str, arguments: dict[str, Any]) -> "Linear":
+        return {"Diagonal": Diagonal, "LowRank": LowRank, "Dense": Dense}[kind](**arguments)
 
     def on(self, executor: Executor) -> Self:
         moved = copying.copy(self)

@@ -1,0 +1,85 @@
+"""A warm-up and the draws after it, as one run that can stop at any moment."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+from ensemblemcmc.gradient.chains import Block, Chains, Progress
+from ensemblemcmc.gradient.checkpoint import Recorder
+from ensemblemcmc.gradient.draws import Draws
+from ensemblemcmc.gradient.drivers.base import POSITIONS, Output
+from ensemblemcmc.gradient.health import examine
+from ensemblemcmc.gradient.kernels.base import Kernel
+from ensemblemcmc.gradient.kernels.nuts import NUTS
+from ensemblemcmc.gradient.warmup import WarmUp
+from ensemblemcmc.results.result import Result
+from ensemblemcmc.results.stopping import stopped_by
+
+
+class Run:
+    def __init__(self, warmup: WarmUp, draws: int, thin: int = 1) -> None:
+        self._chains, self._warmup, self._draws, self._thin = warmup.chains, warmup, draws, thin
+        self._chains.require_room(draws)
+        self._kept = self._chains.new_output(0, POSITIONS)
+
+    def complete(
+        self,
+        recorder: Recorder | None = None,
+        deadline: float = math.inf,
+        progress: Progress | None = None,
+    ) -> Result:
+        """`deadline` is by `time.monotonic`. `progress` hears how many steps have been taken."""
+        try:
+            with recorder.recording() if recorder else nullcontext() as done:
+                for block in self._blocks(done):
+                    if recorder:
+                        recorder.note(block.rows)
+                    if progress:
+                        progress(self._chains.steps)
+                    if time.monotonic() >= deadline:
+                        break
+            result = self._result()
+        except (Exception, KeyboardInterrupt) as error:
+            if not self._kept.length:
+                raise
+            return stopped_by(error, self._result(), self._draws)
+        is_whole = self._kept.length == self._draws
+        return result if is_whole else stopped_by("max_time", result, self._draws)
+
+    def _blocks(self, done: Output | None) -> Iterator[Block]:
+        """A run that is resumed has `done` the first rows of a window, or the first draws."""
+        if not self._warmup.is_finished:
+            yield from self._warmup.blocks(done)
+        elif done:
+            self._kept = done.part(0, self._draws)
+        out, first = self._chains.new_output(self._draws, POSITIONS, self._kept), self._kept.length
+        for block in self._chains.advance(self._warmup.kernel, out, self._thin, done=first):
+            self._kept = block.rows
+            yield block
+
+    def _result(self) -> Result:
+        kernel = self._warmup.kernel
+        result = to_result(self._chains, kernel, Draws.of(self._kept, kernel))
+        notes = self._warmup.notes
+        return result.replace(notes=(*result.notes, *notes)) if notes else result
+
+
+def to_result(chains: Chains, kernel: Kernel, draws: Draws) -> Result:
+    """Judge draws that `kernel` made, alone or among others, after the warm-up of `chains`."""
+    has_depths = isinstance(kernel, NUTS) and "tree_depth" in draws.statistics
+    findings = examine(draws.statistics, getattr(kernel, "max_depth", None) if has_depths else None)
+    return Result(
+        draws.positions,
+        draws.logdensities,
+        coupled=False,
+        evaluations=chains.evaluations,
+        names=chains.names,
+        notes=(*kernel.notes, *chains.model.notes, *findings.notes),
+        objections=findings.objections,
+        statistics=draws.statistics,
+        metadata={
+            "sampler": type(kernel).__name__,
+            "preconditioner": type(chains.preconditioner).__name__,
+        },
+    )
