@@ -148,9 +148,10 @@ def _entry(function: Callable[..., int]) -> Any:
 
 
 def _parts(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
-    """`function` and every function that it closes over."""
+    """`function` and all that it closes over, up to and including any function of the user's."""
+    function = getattr(function, "py_func", function)  # a dispatcher of ours may wrap one of those
     yield function
-    if inspect.isfunction(function):
+    if inspect.isfunction(function) and str(function.__module__).startswith("ensemblemcmc."):
         for cell in function.__closure__ or ():
             if callable(cell.cell_contents):
                 yield from _parts(cell.cell_contents)
