@@ -15,13 +15,13 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.experimental import structref
 from numba.extending import intrinsic
 
 from ensemblemcmc.compiling.jit import dispatcher, jit
+from ensemblemcmc.compiling.native import Packer, kind_of, packer
 
 _INT64 = ir.IntType(64)
-_bindings: dict[object, tuple[int, Callable[[Any], Any]]] = {}
+_bindings: dict[object, tuple[int, Packer]] = {}
 
 
 class Callback:
@@ -45,26 +45,14 @@ class Callback:
 
 def bind(function: Callable[..., int], *data: Any) -> Callback:
     """Compile the jitable `function(first, second, *data)`, which may not allocate."""
-    key = function, _kind(data)
+    key = function, kind_of(data)
     if key not in _bindings:
         data_type = numba.typeof(data)
         code = _entry_address(_entry(function), types.CPointer(data_type))
-        _bindings[key] = code, _boxer(data_type)
-    code, new_box = _bindings[key]
-    box = new_box(data)
-    return Callback(code, box._meminfo.data, (box, data))
-
-
-def _kind(value: Any) -> object:
-    """Equal only for values of one Numba type, and far quicker to find than that type."""
-    cls = type(value)
-    if cls is np.ndarray:
-        return value.dtype, value.ndim, value.flags.num
-    if isinstance(value, tuple):
-        return cls, *map(_kind, value)
-    if cls in (float, bool) or (cls is int and value.bit_length() < 64):
-        return cls
-    return numba.typeof(value)
+        _bindings[key] = code, packer(data_type)
+    code, pack = _bindings[key]
+    address, owner = pack(data)
+    return Callback(code, address, (owner, data))
 
 
 def bind_python(function: Callable[[int, int], int]) -> Callback:
@@ -163,40 +151,3 @@ def _entry_address(entry: Any, data_type: Any) -> int:
     entry.compile(types.int64(*arguments))
     compiled = entry.overloads[arguments]
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-
-
-@structref.register
-class _BoxType(types.StructRef):
-    """A heap cell that owns one value in Numba's native layout."""
-
-
-class _Box(structref.StructRefProxy):
-    pass
-
-
-structref.define_boxing(_BoxType, _Box)
-
-
-def _new_box(box_type: Any, content: Any) -> Any:
-    box = structref.new(box_type)
-    box.content = content
-    return box
-
-
-_cached_box = dispatcher(_new_box, [__name__], no_cfunc_wrapper=True)
-_uncached_box = dispatcher(_new_box, [], no_cfunc_wrapper=True)
-
-
-def _boxer(content_type: Any) -> Callable[[Any], Any]:
-    """Boxes values of this type, without looking at their type again."""
-    box_type = _BoxType([("content", content_type)])
-    new_box = _cached_box if _is_plain(content_type) else _uncached_box
-    return functools.partial(new_box.compile((types.TypeRef(box_type), content_type)), box_type)
-
-
-def _is_plain(numba_type: Any) -> bool:
-    """Whether the type means the same in every process, as a user's class does not."""
-    if isinstance(numba_type, types.BaseTuple):
-        module = getattr(numba_type, "instance_class", _Box).__module__
-        return module.startswith("ensemblemcmc.") and all(map(_is_plain, numba_type))
-    return isinstance(numba_type, types.Array | types.Number | types.Boolean | types.Record)

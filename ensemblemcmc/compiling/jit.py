@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numba
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from ensemblemcmc.compiling.cache import SourceCache
+from ensemblemcmc.compiling.pipelines import CalleeCompiler, EntryCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_CALLEE = {"error_model": "numpy", "pipeline_class": CalleeCompiler, "no_cfunc_wrapper": True}
 
 
 def dispatcher(function: Callable[..., Any], cache_on: Iterable[str], **options: Any) -> Any:
     """Compile lazily, and keep the code on disk while the modules `cache_on` are unchanged."""
-    compiled = numba.njit(error_model="numpy", **options)(function)
+    compiled = numba.njit(error_model="numpy", pipeline_class=EntryCompiler, **options)(function)
     if cache_on:
         with contextlib.suppress(RuntimeError):  # Numba found no directory to write to
             compiled._cache = SourceCache(function, cache_on)
@@ -26,14 +28,19 @@ def dispatcher(function: Callable[..., Any], cache_on: Iterable[str], **options:
 
 def jit(function: Function) -> Function:
     """Compile a function of this package that Python calls. It is cached and releases the GIL."""
-    return dispatcher(function, [function.__module__], nogil=True)
+    return dispatcher(function, [function.__module__], nogil=True, no_cfunc_wrapper=True)
 
 
 def jitable(function: Function) -> Function:
     """Let compiled code, on the CPU or a GPU, call a function that stays plain Python otherwise."""
-    return register_jitable(forceinline=True, error_model="numpy")(function)
+    return register_jitable(forceinline=True, **_CALLEE)(function)
 
 
 def jitable_outlined(function: Function) -> Function:
     """Like `jitable`, for a large or rarely called function that is not worth inlining."""
-    return register_jitable(forceinline=False, error_model="numpy")(function)
+    return register_jitable(forceinline=False, **_CALLEE)(function)
+
+
+def compiled_form(function: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Mark a chooser, which maps argument types to what compiled code runs for `function`."""
+    return overload(function, jit_options={"forceinline": True, **_CALLEE})

@@ -8,10 +8,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
 from ensemblemcmc.compiling import interpreter as py
-from ensemblemcmc.compiling.jit import jitable, jitable_outlined
+from ensemblemcmc.compiling.jit import compiled_form, jitable, jitable_outlined
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 # Linux's CLOCK_MONOTONIC_COARSE takes a few nanoseconds, so it can be read after every target call.
@@ -60,7 +60,7 @@ def heed_signals(alarm: np.ndarray) -> None:
     """Let Ctrl-C and other signals raise here. Uncompiled, the interpreter sees to that."""
 
 
-@overload(heed_signals)
+@compiled_form(heed_signals)
 def _heed_signals(alarm):  # type: ignore[no-untyped-def]
     def implementation(alarm):  # type: ignore[no-untyped-def]
         now = now_ns()

@@ -15,7 +15,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, overload, type_callable
+from numba.extending import lower_builtin, type_callable
+
+from ensemblemcmc.compiling.jit import compiled_form
 
 _WIDTH = 8
 _DOUBLE, _INT32 = ir.DoubleType(), ir.IntType(32)
@@ -154,7 +156,7 @@ def matvec(out: Any, matrix: Any, vector: Any) -> None:
     out[...] = vector @ matrix.T
 
 
-@overload(matvec, jit_options={"forceinline": True})
+@compiled_form(matvec)
 def _matvec(out, matrix, vector):  # type: ignore[no-untyped-def]
     def implementation(out, matrix, vector):  # type: ignore[no-untyped-def]
         for i in range(len(out)):

@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import overload
 
 from ensemblemcmc.compiling.callbacks import call
-from ensemblemcmc.compiling.jit import jitable
+from ensemblemcmc.compiling.jit import compiled_form, jitable
 from ensemblemcmc.gradient.vectors import copy, taint
 
 #: What `density` can be asked for. Compiled, it also fills just `image.position` (`POSITION`), or
@@ -97,7 +97,7 @@ def copy_point_where(condition: Any, out: Point, point: Point) -> None:
         np.copyto(destination, source, where=condition)
 
 
-@overload(copy_point_where, jit_options={"forceinline": True})
+@compiled_form(copy_point_where)
 def _copy_point_where(condition, out, point):  # type: ignore[no-untyped-def]
     def implementation(condition, out, point):  # type: ignore[no-untyped-def]
         if condition:

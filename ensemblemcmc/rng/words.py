@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
-from ensemblemcmc.compiling.jit import jitable
+from ensemblemcmc.compiling.jit import compiled_form, jitable
 
 Word: TypeAlias = Any  # np.uint64, whose operators the stubs widen
 Block: TypeAlias = tuple[Word, Word, Word, Word]
@@ -39,5 +39,5 @@ def _multiply_high(_: Any, a: Any, b: Any) -> Any:
     return types.uint64(types.uint64, types.uint64), emit
 
 
-overload(add)(lambda a, b: lambda a, b: a + b)
-overload(multiply)(lambda a, b: lambda a, b: (_multiply_high(a, b), a * b))
+compiled_form(add)(lambda a, b: lambda a, b: a + b)
+compiled_form(multiply)(lambda a, b: lambda a, b: (_multiply_high(a, b), a * b))

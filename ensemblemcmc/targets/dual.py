@@ -19,10 +19,11 @@ from numba.extending import (
     lower_builtin,
     lower_cast,
     models,
-    overload,
     register_model,
     type_callable,
 )
+
+from ensemblemcmc.compiling.jit import compiled_form
 
 Real: TypeAlias = Any  # a float or a dual number
 
@@ -194,22 +195,21 @@ def _chain(_: Any, number: Any, result: Any, slope: Any) -> Any:
     return number(number, types.float64, types.float64), emit
 
 
-@overload(value)
+@compiled_form(value)
 def _value_for(number):  # type: ignore[no-untyped-def]
     if isinstance(number, DualType):
         return lambda number: _value(number)
     return lambda number: number
 
 
-@overload(chain)
+@compiled_form(chain)
 def _chain_for(number, result, slope):  # type: ignore[no-untyped-def]
     if isinstance(number, DualType):
         return lambda number, result, slope: _chain(number, result, slope)
     return lambda number, result, slope: result
 
 
-_IEEE = {"error_model": "numpy"}
-_ELEMENTARY = {
+_ELEMENTARY: dict[Callable[..., Any], Callable[[Real], Real]] = {
     operator.neg: lambda x: -1.0 * x,
     abs: lambda x: _chain(x, abs(_value(x)), math.copysign(1.0, _value(x))),
     math.sqrt: lambda x: _chain(x, math.sqrt(_value(x)), 0.5 / math.sqrt(_value(x))),
@@ -225,10 +225,10 @@ def _for_duals(rule: Callable[[Real], Real]) -> Callable[[Any], Any]:
 
 
 for _function, _elementary in _ELEMENTARY.items():
-    overload(_function, jit_options=_IEEE)(_for_duals(_elementary))
+    compiled_form(_function)(_for_duals(_elementary))
 
 
-@overload(operator.pow, jit_options=_IEEE)
+@compiled_form(operator.pow)
 def _power_for(x, power):  # type: ignore[no-untyped-def]
     if isinstance(x, DualType) and isinstance(power, _PLAIN):
         return lambda x, power: _chain(x, _value(x) ** power, power * _value(x) ** (power - 1))
