@@ -2,9 +2,16 @@
 
 import math
 import numbers
+import operator
 from typing import Any
 
 _LARGEST_COUNT = 2**63 - 1
+_RELATIONS = {
+    "above": operator.gt,
+    "at_least": operator.ge,
+    "below": operator.lt,
+    "at_most": operator.le,
+}
 
 
 def whole_number(name: str, value: Any, minimum: int = 0) -> int:
@@ -22,8 +29,12 @@ def whole_number(name: str, value: Any, minimum: int = 0) -> int:
     return value
 
 
-def finite_number(name: str, value: Any) -> None:
+def finite_number(name: str, value: Any, **limits: float) -> None:
+    """Raise unless `value` is `above`, `at_least`, `below` and `at_most` the limits given."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a real number, not {value!r}")
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite, got {value}")
+    if not all(_RELATIONS[relation](value, limit) for relation, limit in limits.items()):
+        wanted = (f"{relation.replace('_', ' ')} {limit}" for relation, limit in limits.items())
+        raise ValueError(f"{name} must be {' and '.join(wanted)}, got {value}")

@@ -31,9 +31,7 @@ class CrankNicolsonMove(StudentBase):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        finite_number("step", self.step)
-        if not 0 < self.step <= 1:
-            raise ValueError(f"step must be above 0 and at most 1, got {self.step}")
+        finite_number("step", self.step, above=0, at_most=1)
 
     def kernel(self, layout: Layout) -> Kernel:
         return Kernel(propose, (self.students(layout), float(self.step)))

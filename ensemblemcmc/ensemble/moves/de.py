@@ -28,11 +28,8 @@ class DEMove(KernelMove):
 
     def __post_init__(self) -> None:
         if self.gamma0 is not None:
-            finite_number("gamma0", self.gamma0)
-            require_above("gamma0", self.gamma0, 0)
-        finite_number("sigma", self.sigma)
-        if self.sigma < 0:
-            raise ValueError(f"sigma must not be negative, got {self.sigma}")
+            finite_number("gamma0", self.gamma0, above=0)
+        finite_number("sigma", self.sigma, at_least=0)
 
     def require_fit(self, walkers: int, dim: int, dtype: np.dtype) -> None:
         if self.gamma0 is not None:

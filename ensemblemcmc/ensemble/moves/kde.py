@@ -9,7 +9,7 @@ import numpy as np
 from ensemblemcmc.checks import finite_number
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.ensemble.moves import gaussian_fit
-from ensemblemcmc.ensemble.moves.base import Kernel, KernelMove, Layout, require_above
+from ensemblemcmc.ensemble.moves.base import Kernel, KernelMove, Layout
 from ensemblemcmc.ensemble.moves.gaussian_fit import GaussianFit
 from ensemblemcmc.ensemble.update import DEGENERATE, Complement, Walker, member
 from ensemblemcmc.rng.streams import fill_normal, integer
@@ -27,8 +27,7 @@ class KDEMove(KernelMove):
 
     def __post_init__(self) -> None:
         if not isinstance(self.bandwidth, str):
-            finite_number("the bandwidth", self.bandwidth)
-            require_above("the bandwidth", self.bandwidth, 0)
+            finite_number("the bandwidth", self.bandwidth, above=0)
         elif self.bandwidth not in ("scott", "silverman"):
             raise ValueError(
                 f'the bandwidth must be "scott", "silverman" or a number, not {self.bandwidth!r}'

@@ -42,9 +42,7 @@ class RandomWalkMove(KernelMove):
                 f"with this covariance, mode must be one of {modes}, not {self.mode!r}"
             )
         if self.factor is not None:
-            finite_number("factor", self.factor)
-            if self.factor < 1:
-                raise ValueError(f"factor must be at least 1, got {self.factor}")
+            finite_number("factor", self.factor, at_least=1)
 
     @property
     def dim(self) -> int | None:

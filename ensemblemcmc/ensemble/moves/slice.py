@@ -9,7 +9,7 @@ import numpy as np
 from ensemblemcmc.checks import finite_number, whole_number
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.ensemble import update
-from ensemblemcmc.ensemble.moves.base import BaseMove, require_above
+from ensemblemcmc.ensemble.moves.base import BaseMove
 from ensemblemcmc.ensemble.moves.geometry import displace
 from ensemblemcmc.ensemble.stages import (
     Stages,
@@ -67,8 +67,7 @@ class SliceMove(BaseMove):
 
     def __post_init__(self) -> None:
         if self.scale is not None:
-            finite_number("scale", self.scale)
-            require_above("scale", self.scale, 0)
+            finite_number("scale", self.scale, above=0)
         whole_number("max_steps", self.max_steps, minimum=1)
 
     def require_fit(self, walkers: int, dim: int, dtype: np.dtype) -> None:

@@ -26,8 +26,7 @@ class DESnookerMove(KernelMove):
     groups: ClassVar[int] = 4
 
     def __post_init__(self) -> None:
-        finite_number("scale", self.scale)
-        require_above("scale", self.scale, 0)
+        finite_number("scale", self.scale, above=0)
 
     def require_fit(self, walkers: int, dim: int, dtype: np.dtype) -> None:
         require_above("scale", self.scale, 0, dtype)

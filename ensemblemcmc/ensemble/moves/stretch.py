@@ -24,8 +24,7 @@ class StretchMove(KernelMove):
     scale: float = 2.0
 
     def __post_init__(self) -> None:
-        finite_number("scale", self.scale)
-        require_above("scale", self.scale, 1)
+        finite_number("scale", self.scale, above=1)
 
     def minimum_walkers(self, dim: int) -> int:
         return 2 * dim
