@@ -3,12 +3,9 @@
 Run `python examples/benchmarks/gpu.py`, or name some of: updates regression_speed.
 """
 
-import statistics
-import time
-
 import numba
 import numpy as np
-from timing import run_sections
+from timing import row, run_sections, seconds_per_sweep, table
 
 import ensemblemcmc as em
 
@@ -23,6 +20,7 @@ ENSEMBLES = (
     (em.GaussianReplacementMove(), 2**14),
 )
 REGRESSION_WALKERS = 1024, 16_384
+TIMING = {"duration": 0.3, "rounds": 3}  # `step` returns when the device has finished
 
 
 @numba.njit
@@ -36,10 +34,10 @@ def gaussian(x):
 @numba.njit(fastmath=True)
 def regression(x, design, response):
     total = 0.0
-    for row in range(len(response)):
-        residual = response[row]
+    for k in range(len(response)):
+        residual = response[k]
         for i in range(len(x)):
-            residual -= design[row, i] * x[i]
+            residual -= design[k, i] * x[i]
         total -= residual * residual / 2
     return total
 
@@ -53,39 +51,23 @@ def regression_batch(values, positions, design, response):
         values[start : start + 1024] = residuals.sum(axis=1) / -2
 
 
-def seconds_per_sweep(state, duration=0.3, rounds=3):
-    """The median. `step` returns when the device has finished."""
-
-    def seconds(sweeps):
-        start = time.perf_counter()
-        state.step(sweeps)
-        return time.perf_counter() - start
-
-    sweeps = 1
-    seconds(sweeps)
-    while seconds(sweeps) < duration / 2:
-        sweeps *= 2
-    return statistics.median(seconds(sweeps) / sweeps for _ in range(rounds))
-
-
 def updates():
-    print(f"\n| move | walkers x {DIM} | dtype | updates a second | times one CPU core |")
-    print("|---|---|---|---|---|")
+    table("move", f"walkers x {DIM}", "dtype", "updates a second", "times one CPU core")
     for move, walkers in ENSEMBLES:
         for dtype in np.float64, np.float32:
             initial = np.random.default_rng(0).standard_normal((walkers, DIM), dtype)
             options = {"move": move, "logdensities": -(initial**2).sum(axis=1) / 2}
-            gpu, cpu = (
-                seconds_per_sweep(em.initialize(1, gaussian, initial, executor=where, **options))
+            steps = (
+                em.initialize(1, gaussian, initial, executor=where, **options).step
                 for where in (em.CUDAExecutor(), em.SerialExecutor())
             )
+            gpu, cpu = seconds_per_sweep(*steps, **TIMING)
             cells = type(move).__name__, f"{walkers:,}", dtype.__name__
-            print(f"| {' | '.join(cells)} | {walkers / gpu:.2e} | {cpu / gpu:.3g} |", flush=True)
+            row(*cells, f"{walkers / gpu:.2e}", cpu / gpu)
 
 
 def regression_speed():
-    print(f"\n| walkers, {ROWS:,} rows | target | ms a sweep | times the threaded CPU |")
-    print("|---|---|---|---|")
+    table(f"walkers, {ROWS:,} rows", "target", "ms a sweep", "times the threaded CPU")
     rng = np.random.default_rng(0)
     data = rng.normal(size=(ROWS, DIM)), rng.normal(size=ROWS)
     targets = {"Numba": regression, "CuPy": em.BatchedLogDensity(regression, regression_batch)}
@@ -96,12 +78,12 @@ def regression_speed():
 
         def pace(target, executor, initial=initial, values=values):
             state = em.initialize(1, target, initial, data, executor=executor, logdensities=values)
-            return seconds_per_sweep(state)
+            return seconds_per_sweep(state.step, **TIMING)[0]
 
         cpu = pace(regression, em.ThreadedExecutor())
         for name, target in targets.items():
             gpu = pace(target, em.CUDAExecutor())
-            print(f"| {walkers:,} | {name} | {1e3 * gpu:.3g} | {cpu / gpu:.3g} |", flush=True)
+            row(f"{walkers:,}", name, 1e3 * gpu, cpu / gpu)
 
 
 if __name__ == "__main__":
