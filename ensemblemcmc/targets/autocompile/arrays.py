@@ -64,7 +64,7 @@ def settle(w: Writer, value: Value) -> Value:
 def derive(w: Writer, shape: Index, at: Callable[[Index], Scalar], now: bool = False) -> Value:
     """A new array with these elements. `now` if computing them can fail, so must not be skipped."""
     if not shape:
-        return w.let((element := at(())).code, element.dtype, element.example)
+        return _held(w, at(()))
 
     def remembered(index: Index) -> Scalar:
         if (at, index) not in w.elements:
@@ -76,6 +76,11 @@ def derive(w: Writer, shape: Index, at: Callable[[Index], Scalar], now: bool = F
     costly = any("math." in line and "math.is" not in line for line in flatten(trial.lines))
     array = Array(shape, dtype, remembered, costly=costly)
     return copy(w, array) if now or w.eager else array
+
+
+def _held(w: Writer, item: Scalar) -> Scalar:
+    """An element in a variable, where later edits of its array do not reach it."""
+    return w.let(item.code, item.dtype, item.example)._replace(faithful=item.faithful)
 
 
 def retyped(array: Array, dtype: int) -> Array:
@@ -155,7 +160,7 @@ def stack(w: Writer, rows: list[Value]) -> Array:
 
 def row(w: Writer, array: Array, position: Scalar) -> Value:
     if len(array.shape) == 1:
-        return w.let(array.at((position,)).code, array.dtype)
+        return _held(w, array.at((position,)))._replace(example=None)
     return view(array, array.shape[1:], lambda index: (position, *index))
 
 

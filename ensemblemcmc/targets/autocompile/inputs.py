@@ -214,9 +214,8 @@ class Inputs:
 
     def _scalar(self, number: Any) -> Scalar:
         dtype = _SCALARS[type(number)]
-        return Scalar(
-            self._pass(number, _NUMBA[dtype]), dtype, int(number) if dtype == INT else None
-        )
+        example = int(number) if dtype == INT else None
+        return Scalar(self._pass(number, _NUMBA[dtype]), dtype, example, faithful=True)
 
     def _count(self, number: int) -> Scalar:
         """A length or a stride. Most are passed, so that data of another size reuse the code."""
@@ -233,7 +232,7 @@ class Inputs:
             pairs = zip(index, strides, strict=True)
             terms = [i.code if step == ONE else f"{i.code} * {step.code}" for i, step in pairs]
             item = f"{name}[{' + '.join(terms) or 0}]"
-            return Scalar(f"({item} != 0)" if dtype == BOOL else item, dtype)
+            return Scalar(f"({item} != 0)" if dtype == BOOL else item, dtype, faithful=True)
 
         if not array.ndim:
             return at(())._replace(boxed=True)

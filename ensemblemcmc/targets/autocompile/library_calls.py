@@ -70,13 +70,6 @@ def _math(rule: Rule, w: Writer, *operands: Value) -> Scalar:
     return result
 
 
-def _angle(w: Writer, y: Scalar, x: Scalar) -> Scalar:
-    """A negative zero flips the angle, and may stand for an integer zero, which does not."""
-    for side in (scalars.cast(y, FLOAT), scalars.cast(x, FLOAT)):
-        w.require(f"({side} != 0) | (math.copysign(1.0, {side}) > 0)")
-    return scalars.formula(w, "math.atan2({0}, {1})", FLOAT, y, x)
-
-
 def _rounded(w: Writer, name: str, a: Scalar) -> Scalar:
     if a.dtype != FLOAT:
         raise Unsupported("rounding an integer depends on the version of NumPy")
@@ -363,8 +356,8 @@ RULES: dict[str, Rule] = {
     **{path: _formula(template) for path, template in _FORMULAS.items()},
     **{f"math.{n}": partial(_math, _formula(f"math.{n}({{0}})")) for n in _MATH},
     **{f"math.{n}": partial(_math, _formula(f"math.{n}({{0}}, {{1}})")) for n in ("pow", "hypot")},
-    "math.atan2": partial(_math, _ufunc(2, _angle)),
-    "numpy.arctan2": _ufunc(2, _angle),
+    "math.atan2": partial(_math, _ufunc(2, scalars.angle)),
+    "numpy.arctan2": _ufunc(2, scalars.angle),
     **{f"math.{n}": partial(_math, _formula(f"math.{n}({{0}})", BOOL)) for n in _TESTS},
     **{f"numpy.{n}": _formula(f"math.{n}({{0}})", BOOL) for n in _TESTS},
     **{f"numpy.{n}": _ufunc(2, scalars.binary, symbol) for n, symbol in _UFUNCS.items()},

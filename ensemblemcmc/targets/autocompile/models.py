@@ -446,9 +446,10 @@ def ndtr(x: Any, /) -> Any:
 def log_ndtr(x: Any, /) -> Any:
     x = np.asarray(x, float)
     require(x > -1e150)
-    tail, r = 0.5 * plain_erfc(np.abs(x) * 0.5**0.5), np.divide(1, x * x)
+    tail, low = 0.5 * plain_erfc(np.abs(x) * 0.5**0.5), np.minimum(x, -30.0)
+    r = np.divide(1, low * low)
     series = 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r * (1 - 11 * r)))))
-    far = -x * x / 2 + np.log(np.divide(series, -x * np.sqrt(2 * np.pi)))
+    far = -low * low / 2 + np.log(np.divide(series, -low * np.sqrt(2 * np.pi)))
     return np.where(x > 0, np.log1p(-tail), np.where(x > -30, np.log(tail), far)) + 0.0
 
 

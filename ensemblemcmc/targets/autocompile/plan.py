@@ -132,7 +132,8 @@ def _translate(
     if example.dtype != np.float64:
         raise Unsupported(f"sampling in {example.dtype} is not compiled")
     inputs.require_quiet_errors()
-    x = Array((literal(len(example)),), FLOAT, lambda index: Scalar(f"x[{index[0].code}]", FLOAT))
+    shape = (literal(len(example)),)
+    x = Array(shape, FLOAT, lambda index: Scalar(f"x[{index[0].code}]", FLOAT, faithful=True))
     x = arrays.copy(w, x) if w.eager else x
     given = unpack(inputs, inputs.lift(args if type(args) is list else tuple(args)))
     result = translator.call(inputs.lift(function), [x, *given], inputs.entries(kwargs))

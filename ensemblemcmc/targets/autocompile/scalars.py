@@ -45,6 +45,20 @@ def either(first: int, second: int) -> int:
     return first if first == second else NUMBER
 
 
+def is_faithful(a: Scalar) -> bool:
+    """Whether a zero here is sure to have the sign that it has in Python.
+
+    That holds for inputs, and for float arithmetic on them. It fails for an integer that is held
+    as a float, and libraries differ on it. A quotient, a negative power or an angle would make a
+    large difference of it, so Python takes those of any other zero.
+    """
+    return a.faithful or a.constant or a.dtype <= INT
+
+
+def _computed(w: Writer, code: str, *operands: Scalar) -> Scalar:
+    return w.let(code, FLOAT)._replace(faithful=all(map(is_faithful, operands)))
+
+
 def select(w: Writer, test: Scalar, a: Scalar, b: Scalar, dtype: int | None = None) -> Scalar:
     dtype = max(a.dtype, b.dtype) if dtype is None else dtype
     example = None if test.example is None else (a if test.example else b).example
@@ -94,10 +108,10 @@ def binary(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
         return w.let(f"{cast(a, dtype)} {symbol} {cast(b, dtype)}", BOOL, example)
     if dtype == BOOL:
         raise Unsupported("Python and NumPy differ on arithmetic between booleans")
-    # Python may hold an integer zero, which has no sign to pass on to an infinite quotient.
-    needs_divisor = symbol in ("//", "%") or (symbol == "/" and b.dtype == NUMBER)
-    if needs_divisor and not (b.constant and b.example):
+    if symbol in ("//", "%") and not (b.constant and b.example):
         w.require(f"{b.code} != 0")
+    elif symbol == "/" and not is_faithful(b):
+        w.require(f"({b.code} != 0) | ({cast(a, FLOAT)} == 0)")
     if dtype == FLOAT or symbol == "/":
         return _real(w, symbol, a, b)
     return _whole(w, symbol, a, b, dtype)
@@ -107,6 +121,7 @@ def python_binary(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
     """An operator on two scalars. Python's floats raise or turn complex where NumPy's do not."""
     if symbol == "/" and not (b.constant and b.example):
         w.require(f"{b.code} != 0")
+        b = b._replace(faithful=True)
     result = binary(w, symbol, a, b)
     if symbol == "**" and not result.constant:
         w.require(f"math.isfinite({result.code})")
@@ -122,10 +137,12 @@ def _example(symbol: str, a: Scalar, b: Scalar) -> Any:
 def _real(w: Writer, symbol: str, a: Scalar, b: Scalar) -> Scalar:
     left, right = cast(a, FLOAT), cast(b, FLOAT)
     if symbol != "**":
-        return w.let(f"{left} {symbol} {right}", FLOAT)
+        return _computed(w, f"{left} {symbol} {right}", a, b)
     if b.constant and b.example in (2, 3, 4):
-        return w.let(" * ".join([left] * int(b.example)), FLOAT)
+        return _computed(w, " * ".join([left] * int(b.example)), a)
     w.require(f"{left} != -inf")  # NumPy may take a square root, which differs from pow there
+    if not (is_faithful(a) or (b.constant and b.example >= 0)):
+        w.require(f"({left} != 0) | ({right} >= 0) | ({right} != np.floor({right}))")
     w.charge(compiled=3 * LIBRARY_CALL_NS)
     return w.let(f"math.pow({left}, {right})", FLOAT)
 
@@ -146,7 +163,7 @@ def _whole(w: Writer, symbol: str, a: Scalar, b: Scalar, dtype: int) -> Scalar:
     if dtype == NUMBER:
         infinite = "" if symbol == "**" else f" | math.isinf({rough.code})"
         w.require(f"(abs({rough.code}) < {LARGEST_INT}){infinite}")
-        return rough._replace(dtype=NUMBER)
+        return Scalar(rough.code, NUMBER)
     require_exact(w, rough)
     return w.let(f"{cast(a, INT)} {symbol} {cast(b, INT)}", INT, example)
 
@@ -170,6 +187,13 @@ def formula(w: Writer, template: str, dtype: int, *operands: Scalar) -> Scalar:
     if dtype == FLOAT and "sqrt" not in template:
         w.charge(compiled=LIBRARY_CALL_NS * template.count("math."))
     return w.let(template.format(*(cast(a, FLOAT) for a in operands)), dtype)
+
+
+def angle(w: Writer, y: Scalar, x: Scalar) -> Scalar:
+    for side in y, x:
+        if not is_faithful(side):
+            w.require(f"({cast(y, FLOAT)} != 0) | ({side.code} != 0) | ({cast(x, FLOAT)} > 0)")
+    return formula(w, "math.atan2({0}, {1})", FLOAT, y, x)
 
 
 def require_exact(w: Writer, a: Scalar) -> None:

@@ -23,6 +23,7 @@ class Scalar(NamedTuple):
     example: Any = None  # a typical value, for counting work; the value itself if `constant`
     constant: bool = False
     boxed: bool = False  # Python may hold a 0-d array, which `+=` would edit in place
+    faithful: bool = False  # if it is zero, it has the sign of Python's: see `scalars.is_faithful`
 
 
 Index = tuple[Scalar, ...]

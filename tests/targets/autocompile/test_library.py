@@ -134,6 +134,34 @@ def test_calls_match_the_library(compiled, compare, group):
         compare(code, lambda x: function(x, which), expression)
 
 
+ZEROS = [
+    *("2.0 * (-3 * max(0, a))", "-max(0, a) * T[1]", "max(0, a) // -3 * 1.0", "max(0, a) % -3 / 2"),
+    *("np.sign(a)", "np.cumsum(x)[0]", "np.clip(x, 0, 1)[0]", "(x ** 0.5)[0]"),
+]
+POLES = ["np.tanh(T / ({}))", "np.tanh(np.power({}, -3.0))", "np.arctan2({}, -1)"]
+
+
+def test_the_sign_of_a_zero_never_decides_against_python(compiled):
+    expressions = [pole.format(zero) for zero in ZEROS[:1] for pole in POLES[1:]]
+    expressions += [*map(POLES[0].format, ZEROS), "np.arctan2(0, -2.0 * -max(0, a))"]
+    function, which = selecting(expressions), np.zeros(1, int)
+    code = compiled(function, which)
+    for which[0], expression in enumerate(expressions):
+        assert code(np.full(4, 4.0)) is not None, expression
+        for x in np.outer([0.0, -0.0, -1.0], np.ones(4)):
+            with np.errstate(all="ignore"):
+                assert code(x) in (None, pytest.approx(function(x, which))), (expression, x)
+
+
+def test_zeros_from_plain_arithmetic_stay_compiled(check):
+    def function(x):
+        gaps = (T[:, None] - T) * x[0]
+        angles = np.arctan2(gaps, -1) + special.log_ndtr(K * x[1])
+        return np.sum(np.tanh(1 / gaps) + angles) + np.sum(np.where(K > 0, K / np.sqrt(K), 1))
+
+    check(function)
+
+
 def test_every_allowed_call_is_tested():
     tested = set(re.findall(r"\w+", repr(GROUPS)))
     tested |= {"absolute", "asarray", "atleast_1d", "diag_indices", "errstate", "ndim", "trapz"}
