@@ -28,6 +28,7 @@ from ensemblemcmc.targets.autocompile.values import (
 from ensemblemcmc.targets.autocompile.writer import Writer, size
 
 Rule = Callable[..., Value]
+PRIMITIVE = "ensemblemcmc.targets.restated.primitives."
 LONGEST = 2**28  # a longer array or range is left to Python, which may run out of memory
 
 

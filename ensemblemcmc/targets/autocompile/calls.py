@@ -4,31 +4,18 @@ A rule takes the writer and then the call's own arguments, so its signature is w
 """
 
 import inspect
-import sys
 from typing import Any
 
-from ensemblemcmc.targets.autocompile import builtin_calls, library_calls
-from ensemblemcmc.targets.autocompile.builtin_calls import Rule
-from ensemblemcmc.targets.autocompile.values import (
-    Unsupported,
-    Value,
+from ensemblemcmc.targets.autocompile import (
+    array_calls,
+    builtin_calls,
+    elementwise_calls,
+    kernel_calls,
 )
+from ensemblemcmc.targets.autocompile.builtin_calls import Rule
+from ensemblemcmc.targets.autocompile.values import Unsupported, Value
 
-RULES = builtin_calls.RULES | library_calls.RULES
-
-
-def lookup(table: dict[str, Any], thing: Any) -> Any:
-    """The entry whose dotted name is this very object, among the modules already imported."""
-    ending = f".{getattr(thing, '__name__', '')}"
-    for path, entry in table.items():
-        if path.endswith(ending) and _imported(path) is thing:
-            return entry
-    return None
-
-
-def _imported(path: str) -> Any:
-    module, _, name = path.rpartition(".")
-    return getattr(sys.modules.get(module), name, None)
+RULES = builtin_calls.RULES | elementwise_calls.RULES | array_calls.RULES | kernel_calls.RULES
 
 
 def bind(signature: inspect.Signature, name: str, args: Any, kwargs: Any) -> inspect.BoundArguments:

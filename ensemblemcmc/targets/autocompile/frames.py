@@ -28,6 +28,7 @@ from ensemblemcmc.targets.autocompile.values import (
     literal,
 )
 from ensemblemcmc.targets.autocompile.writer import size
+from ensemblemcmc.targets.restated import is_restated
 
 OPERATION_NS = 5
 NULL = Known(object())
@@ -66,7 +67,7 @@ class Frame(Flow):
         super().__init__(caller.inputs.w, bytecode.read(function.code))
         self.caller, self.inputs, self.function = caller, caller.inputs, function
         self.code = function.code
-        self._is_model = objects.is_model(function.home)
+        self._is_restated = is_restated(function.home)
         self._captured: set[str] = set()
         self._keywords: tuple[str, ...] = ()
 
@@ -93,14 +94,14 @@ class Frame(Flow):
         self._successors = block.successors
         for name, argument, line in block.operations:
             self._reach(line)
-            self.w.charge(python=0 if self._is_model else OPERATION_NS)
+            self.w.charge(python=0 if self._is_restated else OPERATION_NS)
             if not (method := getattr(self, name.lower(), None)):
                 raise Unsupported(_REASONS.get(name, f"this construct ({name}) is not compiled"))
             if (result := method(argument)) is not None:
                 self._stack.append(result)
 
     def _reach(self, line: int) -> None:
-        if not self._is_model:
+        if not self._is_restated:
             self.caller.location = self.code.co_filename, line
 
     def _pop(self, count: int) -> list[Value]:
@@ -131,7 +132,7 @@ class Frame(Flow):
 
     def load_global(self, name: str) -> Value:
         home = self.function.home
-        if self._is_model:
+        if self._is_restated:
             return constant((home.__builtins__ | home.__globals__)[name])
         return self.inputs.global_name(home, name)
 

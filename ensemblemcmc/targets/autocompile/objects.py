@@ -2,22 +2,12 @@
 
 import functools
 import operator
-import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from ensemblemcmc.targets.autocompile import (
-    arrays,
-    builtin_calls,
-    distributions,
-    indexing,
-    library_calls,
-    lists,
-    models,
-    scalars,
-)
+from ensemblemcmc.targets.autocompile import arrays, builtin_calls, indexing, lists, scalars
 from ensemblemcmc.targets.autocompile.inputs import Inputs
 from ensemblemcmc.targets.autocompile.values import (
     BOOL,
@@ -40,10 +30,24 @@ from ensemblemcmc.targets.autocompile.values import (
     literal,
 )
 from ensemblemcmc.targets.autocompile.writer import Writer
+from ensemblemcmc.targets.restated import arithmetic, arranging, distributions
 
-
-def is_model(thing: Any) -> bool:
-    return getattr(thing, "__module__", None) in (models.__name__, distributions.__name__)
+_ATTRIBUTES: dict[str, Any] = {
+    "T": np.transpose,
+    "shape": np.shape,
+    "size": np.size,
+    "ndim": np.ndim,
+}
+_LIKE_FUNCTIONS = (
+    "all any argmax argmin copy cumsum diagonal dot max mean min prod ravel repeat std sum trace "
+    "transpose var"
+)
+_METHODS = {name: getattr(np, name) for name in _LIKE_FUNCTIONS.split()} | {
+    "astype": np.array,
+    "clip": arithmetic.clip_method,
+    "flatten": arranging.flatten,
+    "reshape": arranging.reshape,
+}
 
 
 def require_reusable(values: Iterable[Value]) -> tuple[Value, ...]:
@@ -57,10 +61,10 @@ def require_reusable(values: Iterable[Value]) -> tuple[Value, ...]:
 def attribute(caller: Any, value: Value, name: str) -> Value:
     inputs = caller.inputs
     match value:
-        case Array() if name in library_calls.ATTRIBUTES:
-            return caller.call(Known(library_calls.ATTRIBUTES[name]), [value], {})
-        case Array() if name in models.METHODS:
-            return Partial(Known(models.METHODS[name]), (value,), {})
+        case Array() if name in _ATTRIBUTES:
+            return caller.call(Known(_ATTRIBUTES[name]), [value], {})
+        case Array() if name in _METHODS:
+            return Partial(Known(_METHODS[name]), (value,), {})
         case Growing() if name == "append":
             return Partial(Known(_append), (value,), {})
         case Record() | Known(object=dict()) if name in _DICT_METHODS:
@@ -68,7 +72,7 @@ def attribute(caller: Any, value: Value, name: str) -> Value:
         case Density(method=None):
             return Density(value.family, value.args, value.kwargs, name)
         case Known(object=np.ufunc()) if name == "outer":
-            return Partial(Known(models.ufunc_outer), (value,), {})
+            return Partial(Known(arranging.ufunc_outer), (value,), {})
         case Known(object=str(text)) if _text(value) and name in ("lower", "upper"):
             return Partial(Known(_itself), (Known(getattr(text, name)()),), {})
         case Known(object=thing):
@@ -90,11 +94,9 @@ def _scipy_method(inputs: Inputs, thing: Any, name: str) -> Value | None:
         return None
     if kind.__name__ == "multivariate_normal_frozen" and name == "logpdf":
         return Partial(Known(distributions.frozen_multivariate_normal), (Known(thing),), {})
-    if kind.__name__ in ("rv_continuous_frozen", "rv_discrete_frozen"):
-        original = getattr(sys.modules["scipy.stats"], str(thing.dist.name), None)
-        if type(thing.dist) is type(original) and (family := distributions.family_of(original)):
-            args, kwargs = (inputs.read(getattr, thing, part) for part in ("args", "kwds"))
-            return Density(family, unpack(inputs, args), fields(inputs, kwargs), name)
+    if family := distributions.family_of(distributions.unfrozen(thing)):
+        args, kwargs = (inputs.read(getattr, thing, part) for part in ("args", "kwds"))
+        return Density(family, unpack(inputs, args), fields(inputs, kwargs), name)
     if callable(getattr(kind, name, None)):
         label = getattr(getattr(thing, "dist", thing), "name", kind.__name__.removesuffix("_gen"))
         raise Unsupported(f"{label}.{name} is not compiled")
@@ -233,8 +235,8 @@ _DICT_METHODS: dict[str, Any] = {
     "items": _items,
     "get": _get,
     "copy": _dict,
+    "update": _update,
 }
-_DICT_METHODS |= {"update": _update}
 
 
 def rule_for(thing: Any) -> Any:

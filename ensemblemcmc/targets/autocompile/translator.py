@@ -4,7 +4,7 @@ import inspect
 import types
 from typing import Any
 
-from ensemblemcmc.targets.autocompile import arrays, calls, distributions, models, objects
+from ensemblemcmc.targets.autocompile import arrays, calls, objects
 from ensemblemcmc.targets.autocompile.frames import Frame
 from ensemblemcmc.targets.autocompile.inputs import Inputs
 from ensemblemcmc.targets.autocompile.values import (
@@ -21,9 +21,11 @@ from ensemblemcmc.targets.autocompile.values import (
     describe,
 )
 from ensemblemcmc.targets.autocompile.writer import Writer
+from ensemblemcmc.targets.restated import RESTATED, arithmetic, distributions, is_restated, lookup
 
 DEEPEST = 24
 SCIPY_STATS_NS = 20_000
+_INSTANCES = {"scipy.interpolate.interp1d": arithmetic.interp1d}  # what calling one does
 _LIBRARIES = {"astropy", "logging", "numba", "numpy", "pandas", "random", "scipy"}
 
 
@@ -49,7 +51,7 @@ class Translator:
             case Function():
                 return self._inline(callee, args, kwargs)
             case Known(object=thing):
-                if rule := calls.lookup(calls.RULES, thing):
+                if rule := lookup(calls.RULES, thing):
                     return calls.apply(rule, describe(callee), self.w, args, kwargs)
                 if rule := objects.rule_for(thing):
                     return calls.apply(rule, describe(callee), self.inputs, args, kwargs)
@@ -60,8 +62,8 @@ class Translator:
 
     def _stand_in(self, thing: Any) -> Value:
         """What to call in place of a function or a callable object."""
-        thing = calls.lookup(models.MODELS, thing) or thing
-        if objects.is_model(thing):
+        thing = lookup(RESTATED, thing) or thing
+        if is_restated(thing):
             given = {name: constant(value) for name, value in (thing.__kwdefaults__ or {}).items()}
             keywords = Record(given, self.w.forks)
             return Function(thing.__code__, thing, constant(thing.__defaults__), keywords)
@@ -69,8 +71,8 @@ class Translator:
             parts = "__code__", "__defaults__", "__kwdefaults__"
             code, defaults, keywords = (self.inputs.read(getattr, thing, part) for part in parts)
             return Function(code.object, thing, defaults, keywords)
-        if model := calls.lookup(models.OBJECTS, type(thing)):
-            return Partial(Known(model), (Known(thing),), {})
+        if restated := lookup(_INSTANCES, type(thing)):
+            return Partial(Known(restated), (Known(thing),), {})
         if _is_users(inspect.getattr_static(type(thing), "__call__", None)):
             return Partial(self.inputs.class_attribute(thing, "__call__"), (Known(thing),), {})
         owners = thing, type(thing), type(getattr(thing, "__self__", None))
@@ -111,9 +113,13 @@ class Translator:
         return parameters
 
     def _density(self, density: Density, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        model, signature = distributions.method_of(density.family, density.method)
-        bound = calls.bind(signature, f"{density.family}.{density.method}", args, kwargs)
-        bound.apply_defaults()
-        given = [arrays.numeric(self.w, value) for value in bound.arguments.values()]
+        name = f"{density.family}.{density.method}"
+        try:
+            functions, signature = distributions.method_of(density.family, density.method)
+        except NotImplementedError:
+            raise Unsupported(f"{name} is not compiled") from None
+        given = calls.bind(signature, name, args, kwargs).arguments
+        values = [given.get(key, constant(p.default)) for key, p in signature.parameters.items()]
+        values = [value if value == NONE else arrays.numeric(self.w, value) for value in values]
         self.w.charge(python=SCIPY_STATS_NS)
-        return self.call(Known(model[0]), [*map(Known, model[1:]), *given], {})
+        return self.call(Known(functions[0]), [*map(Known, functions[1:]), *values], {})

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, interpolate, linalg, special, stats  # noqa: F401
 
-from ensemblemcmc.targets.autocompile import calls, distributions, models
+from ensemblemcmc.targets.autocompile import calls
+from ensemblemcmc.targets.restated import RESTATED, distributions
 
 T = np.linspace(0.1, 5, 7)
 K = np.array([0, 1, 1, 0, 3, 2, 1])
@@ -120,6 +121,7 @@ GROUPS["distributions"] = [
     *("stats.binom.logpmf(K, 3, a).sum()", "stats.bernoulli.logpmf(1, a)"),
     *("stats.nbinom.logpmf(K, a, b).sum()", "FROZEN.logpdf(x).sum()", "FROZEN_PAIR.logpdf(x)"),
     "stats.multivariate_normal.logpdf(M, mean=x, cov=COV * a)",
+    "stats.multivariate_normal(cov=COV).logpdf(x)",
     *("stats.weibull_min.logsf(a, b, scale=c)", "stats.expon.sf(a)", "stats.lognorm(b).cdf(a)"),
     *("stats.multinomial.logpmf(K[:4], 2, x / x.sum())", "stats.pareto.logpdf(1 + a, b)"),
 ]
@@ -165,7 +167,7 @@ def test_zeros_from_plain_arithmetic_stay_compiled(check):
 def test_every_allowed_call_is_tested():
     tested = set(re.findall(r"\w+", repr(GROUPS)))
     tested |= {"absolute", "asarray", "atleast_1d", "diag_indices", "errstate", "ndim", "trapz"}
-    paths = [p for p in (*calls.RULES, *models.MODELS) if p.startswith(("numpy", "scipy", "math"))]
+    paths = [p for p in (*calls.RULES, *RESTATED) if p.startswith(("numpy", "scipy", "math"))]
     assert {path.rpartition(".")[2] for path in paths} - tested <= {"zeros_like"}
     assert set(distributions._FAMILIES) <= tested
 

@@ -92,6 +92,7 @@ EXPRESSIONS = {
     "normal": lambda x: stats.norm.logpdf(Y, x[0], x[1]) + stats.norm(x[2], scale=x[3]).logcdf(Y),
     "frozen": lambda x: PRIORS["a"].logpdf(x) + PRIORS["a"].pdf(x) + PRIORS["b"].logpdf(x),
     "multivariate": lambda x: stats.multivariate_normal.logpdf(Y, mean=A @ x, cov=kernel(x)),
+    "zero mean": lambda x: stats.multivariate_normal(cov=kernel(x)).logpdf(Y),
     "heavy tails": lambda x: (
         stats.t.logpdf(Y, 1 + x[0], x[1], x[2]) + stats.halfcauchy.logpdf(x[3], 0, 5)
     ),

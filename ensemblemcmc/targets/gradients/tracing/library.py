@@ -1,4 +1,4 @@
-"""Library functions, restated for tracers. `autocompile.models` has more, which serve here too.
+"""Library functions, restated for tracers. `targets.restated` has more, which serve here too.
 
 Each is called with at least one tracer, and with lists that hold tracers turned into tracers.
 """
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ensemblemcmc.targets.autocompile import models
 from ensemblemcmc.targets.gradients.tracing import routines, tables
 from ensemblemcmc.targets.gradients.tracing.graph import places
 from ensemblemcmc.targets.gradients.tracing.tracer import Recorder, Tracer, tracers_in
+from ensemblemcmc.targets.restated import linalg, primitives, special
 
 LEAST_BLAS_SIDE = 16  # products of matrices with no shorter side go to BLAS
 RESTATED: dict[str, Callable[..., Any]] = {}
@@ -153,26 +153,6 @@ def bincount(x: Any, /, weights: Tracer, minlength: int = 0) -> Any:
     return recorder.result(recorder.graph.scatter(shape, [(weights.node, np.array(x, np.intp))]))
 
 
-@restates("numpy", "mean")
-def mean(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
-    sums = total(a, axis, keepdims=keepdims)
-    return sums / (a.size // sums.size)
-
-
-@restates("numpy", "var")
-def var(a: Tracer, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
-    sums = total((a - mean(a, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
-    return sums / (a.size // sums.size - ddof)
-
-
-restates("numpy", "std")(lambda *args, **options: np.sqrt(var(*args, **options)))
-
-
-@restates("numpy.linalg", "norm")
-def norm(x: Tracer, *, axis: Any = None, keepdims: bool = False) -> Any:
-    return np.sqrt(total(x * x, axis, keepdims=keepdims))
-
-
 @restates("numpy", "diff")
 def diff(a: Tracer, n: int = 1, axis: int = -1) -> Any:
     for _ in range(n):
@@ -258,16 +238,14 @@ def solve(a: Any, b: Any) -> Any:
 restates("numpy.linalg", "cholesky")(lambda a: _routine(routines.cholesky, a.shape, a))
 restates("numpy.linalg", "slogdet")(lambda a: tuple(_routine(routines.slogdet, (2,), a)))
 #: Functions whose first argument is a sequence of arrays, and not itself an array.
-SEQUENCES = frozenset([models.cho_solve, *(RESTATED[f"numpy.{name}"] for name in JOINING.split())])
+SEQUENCES = frozenset([linalg.cho_solve, *(RESTATED[f"numpy.{name}"] for name in JOINING.split())])
 
 
 # Element-wise functions
 
 restates("numpy", "where")(functools.partial(_apply, "where"))
 restates("numpy", "sort")(tables.sort)
-restates("numpy", "sinc")(lambda x: np.where(x == 0, 1.0, np.sin(np.pi * x) / (np.pi * x)))
 restates("numpy", "isscalar")(lambda x: not x.shape)
-restates("numpy", "isneginf")(lambda x: x == -np.inf)
 
 
 def _math(name: str, *operands: Any) -> Any:
@@ -351,12 +329,15 @@ def _special(name: str) -> Callable[..., Any]:
     return function
 
 
-_SPECIAL = ("gammaln", "xlogy", "xlog1py", "betaln", "ndtr", "log_ndtr", "gamma")
+_SPECIAL: list[Any] = [primitives.gammaln, primitives.xlogy, primitives.xlog1py]
+_SPECIAL += [special.betaln, special.ndtr, special.log_ndtr, special.gamma]
 PLACEHOLDERS: dict[Any, Callable[..., Any]] = {
-    models.require: _require,
-    models.vector: _vector,
-    models.lookup_table: tables.interpolate,
-    models.substitute: functools.partial(_solve, routines.solve_lower),
-    models.windows: lambda a, width: a[np.arange(len(a) - width + 1)[:, None] + np.arange(width)],
-    **{getattr(models, name): _special(name) for name in _SPECIAL},
+    primitives.require: _require,
+    primitives.vector: _vector,
+    primitives.lookup_table: tables.interpolate,
+    primitives.substitute: functools.partial(_solve, routines.solve_lower),
+    primitives.windows: lambda a, width: a[
+        np.arange(len(a) - width + 1)[:, None] + np.arange(width)
+    ],
+    **{function: _special(function.__name__) for function in _SPECIAL},
 }

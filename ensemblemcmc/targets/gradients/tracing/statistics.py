@@ -1,4 +1,4 @@
-"""Stand-ins for the distributions of `scipy.stats`, on the formulas of `autocompile`."""
+"""Stand-ins for the distributions of `scipy.stats`, on the restated formulas."""
 
 import dataclasses
 from collections.abc import Callable
@@ -6,19 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ensemblemcmc.targets.autocompile import distributions
 from ensemblemcmc.targets.gradients.tracing.tracer import tracers_in
+from ensemblemcmc.targets.restated import distributions
 
 
 def restated_method(family: str, method: str, substitute: Callable[[Any], Any]) -> Any:
     def restated(*args: Any, **kwargs: Any) -> Any:
-        (model, *first), signature = distributions.method_of(family, method)
-        given = signature.bind(*args, **kwargs).arguments
-        values = [
-            given.get(name, getattr(parameter.default, "example", None))
-            for name, parameter in signature.parameters.items()
-        ]
-        return substitute(model)(*substitute(first), *values)
+        (function, *first), signature = distributions.method_of(family, method)
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return substitute(function)(*substitute(first), *bound.args)
 
     return restated
 
@@ -51,12 +48,9 @@ class Frozen:
 def unfreeze(thing: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]] | None:
     """The distribution and the parameters that a frozen one was made from."""
     kind = type(thing)
-    if not str(kind.__module__).startswith("scipy.stats") or not kind.__name__.endswith("_frozen"):
-        return None
-    import scipy.stats
+    if kind.__name__ == "multivariate_normal_frozen" and kind.__module__.startswith("scipy."):
+        from scipy.stats import multivariate_normal
 
-    if kind.__name__ == "multivariate_normal_frozen":
-        return scipy.stats.multivariate_normal, (thing.mean, thing.cov), {}
-    copy = getattr(thing, "dist", None)
-    family = getattr(scipy.stats, str(getattr(copy, "name", "")), None)
-    return (family, thing.args, thing.kwds) if family and type(family) is type(copy) else None
+        return multivariate_normal, (thing.mean, thing.cov), {}
+    family = distributions.unfrozen(thing)
+    return family and (family, thing.args, thing.kwds)

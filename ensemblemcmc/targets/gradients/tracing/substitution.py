@@ -16,9 +16,6 @@ from typing import Any
 import numpy as np
 from numba.extending import is_jitted
 
-from ensemblemcmc.targets.autocompile.calls import lookup
-from ensemblemcmc.targets.autocompile.distributions import family_of
-from ensemblemcmc.targets.autocompile.models import MODELS, interp1d
 from ensemblemcmc.targets.gradients.tracing import library, tables
 from ensemblemcmc.targets.gradients.tracing.statistics import (
     Frozen,
@@ -36,11 +33,14 @@ from ensemblemcmc.targets.gradients.tracing.tracer import (
     tracers_in,
 )
 from ensemblemcmc.targets.gradients.tracing.wrappers import deferring
+from ensemblemcmc.targets.restated import RESTATED, lookup
+from ensemblemcmc.targets.restated.arithmetic import interp1d
+from ensemblemcmc.targets.restated.distributions import family_of
 
 LIBRARIES = {"numpy", "scipy", "numba", "pandas", "jax", "jaxlib", *sys.stdlib_module_names}
 _MAKERS = "zeros ones empty full eye identity array copy zeros_like ones_like empty_like full_like"
 _FRESH = {f"numpy.{name}": True for name in _MAKERS.split()}
-_RESTATED = MODELS | library.RESTATED
+_RESTATED = RESTATED | library.RESTATED
 _OURS = "ensemblemcmc.targets.gradients."
 _DATA = (float, int, str, np.ndarray, np.generic, type(None))
 
@@ -180,7 +180,7 @@ class Substitution:
 
 
 def _restated_methods(thing: Any) -> dict[str, Any]:
-    """For those objects of SciPy that are not a family of `autocompile.distributions`."""
+    """For those objects of SciPy that are not a family of `restated.distributions`."""
     if not str(type(thing).__module__).startswith("scipy."):
         return {}
     if type(thing).__name__ == "dirichlet_gen":

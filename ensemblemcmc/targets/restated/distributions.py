@@ -1,4 +1,4 @@
-"""Distributions of `scipy.stats`, under its own parameter names. They are translated, never run.
+"""Distributions of `scipy.stats`, under its own parameter names.
 
 Each family is its standard log density. SciPy's answer for invalid parameters, infinite points and
 the edge of underflow is left to SciPy.
@@ -11,9 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ensemblemcmc.targets.autocompile import models
-from ensemblemcmc.targets.autocompile.models import gammaln, require, vector, xlog1py, xlogy
-from ensemblemcmc.targets.autocompile.values import Unsupported, literal
+from ensemblemcmc.targets.restated import linalg, special
+from ensemblemcmc.targets.restated.primitives import (
+    gammaln,
+    require,
+    substitute,
+    vector,
+    xlog1py,
+    xlogy,
+)
 
 LOG_ROOT_TWO_PI = float(0.5 * np.log(2 * np.pi))
 LARGEST_SHAPE = 1e6  # beyond it, differences of log-gammas lose more digits than SciPy's methods
@@ -42,7 +48,7 @@ def halfnorm(z: Any) -> Any:
 
 
 def truncnorm(z: Any, a: Any, b: Any) -> Any:
-    mass = np.where(a > 0, models.ndtr(-a) - models.ndtr(-b), models.ndtr(b) - models.ndtr(a))
+    mass = np.where(a > 0, special.ndtr(-a) - special.ndtr(-b), special.ndtr(b) - special.ndtr(a))
     require(mass > 1e-4)
     return within((z >= a) & (z <= b), norm(z) - np.log(mass))
 
@@ -133,7 +139,7 @@ def beta(z: Any, a: Any, b: Any) -> Any:
     require_shape(a)
     require_shape(b)
     kernel = xlogy(a - 1.0, z) + xlog1py(b - 1.0, -z)
-    return within((z >= 0) & (z <= 1), kernel - models.betaln(a, b))
+    return within((z >= 0) & (z <= 1), kernel - special.betaln(a, b))
 
 
 def poisson(k: Any, mu: Any) -> Any:
@@ -167,8 +173,9 @@ def multinomial(x: Any, n: Any, p: Any) -> Any:
 
 
 def multivariate_normal(x: Any, mean: Any, cov: Any) -> Any:
-    factor = models.cholesky(cov, True)
-    inverse = models.substitute(factor, np.eye(len(cov)))
+    mean = np.zeros(len(cov)) if mean is None else mean
+    factor = linalg.cholesky(cov, True)
+    inverse = substitute(factor, np.eye(len(cov)))
     require(np.trace(cov) * np.sum(inverse**2) < LARGEST_CONDITION)
     return whitened(x, mean, inverse.T, 2 * np.sum(np.log(np.diag(factor))))
 
@@ -200,7 +207,7 @@ def lognorm_survival(z: Any, s: Any) -> Any:
     require_shape(s)
     score = np.log(z) / s
     require(np.abs(score) < 35)
-    return models.log_ndtr(-score)
+    return special.log_ndtr(-score)
 
 
 # Methods, given the function of the standard variable
@@ -263,10 +270,10 @@ _SURVIVAL = {"expon": expon_survival, "weibull_min": weibull_survival, "lognorm"
 _FAMILIES = {f.__name__: f for f in [*_CONTINUOUS, *_DISCRETE, multivariate_normal]}
 _NORMAL = {
     "pdf": (normal_pdf,),
-    "cdf": (lower_tail, models.ndtr),
-    "sf": (upper_tail, models.ndtr),
-    "logcdf": (lower_tail, models.log_ndtr),
-    "logsf": (upper_tail, models.log_ndtr),
+    "cdf": (lower_tail, special.ndtr),
+    "sf": (upper_tail, special.ndtr),
+    "logcdf": (lower_tail, special.log_ndtr),
+    "logsf": (upper_tail, special.log_ndtr),
 }
 
 
@@ -276,8 +283,17 @@ def family_of(thing: Any) -> str | None:
     return next((name for name in _FAMILIES if stats and thing is getattr(stats, name)), None)
 
 
+def unfrozen(thing: Any) -> Any:
+    """The univariate distribution of `scipy.stats` that a frozen one was made from, or None."""
+    if not str(type(thing).__module__).startswith("scipy.stats."):
+        return None
+    copy = getattr(thing, "dist", None)
+    original = getattr(sys.modules["scipy.stats"], str(getattr(copy, "name", "")), None)
+    return original if type(original) is type(copy) else None
+
+
 def method_of(family: str, method: Any) -> tuple[tuple[Callable[..., Any], ...], inspect.Signature]:
-    """A model with its first arguments, and the signature by which SciPy takes the others."""
+    """A restatement with its first arguments, and the signature by which SciPy takes the others."""
     standard = _FAMILIES[family]
     names = list(inspect.signature(standard).parameters)
     defaults: dict[str, Any] = {}
@@ -289,9 +305,11 @@ def method_of(family: str, method: Any) -> tuple[tuple[Callable[..., Any], ...],
         methods |= _NORMAL if standard is norm else {}
         if survival := _SURVIVAL.get(family):
             methods |= {tail.__name__: (tail, survival) for tail in (logsf, sf, cdf)}
-        names[0], defaults = "x", {"loc": literal(0.0), "scale": literal(1.0)}
+        names[0], defaults = "x", {"loc": 0.0, "scale": 1.0}
+    else:
+        defaults = {"mean": None, "cov": 1.0}
     if method not in methods:
-        raise Unsupported(f"{family}.{method} is not compiled")
+        raise NotImplementedError(f"{family}.{method} is not supported")
     kind, required = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
     defaults = dict.fromkeys(names, required) | defaults
     parameters = [inspect.Parameter(name, kind, default=value) for name, value in defaults.items()]
