@@ -17,7 +17,8 @@ from ensemblemcmc.targets.gradients.tracing.machine import SEGMENT, compile_segm
 from ensemblemcmc.targets.gradients.tracing.paths import Paths, Refusal
 from ensemblemcmc.targets.gradients.tracing.rerolling import reroll
 from ensemblemcmc.targets.gradients.tracing.reverse import differentiate
-from ensemblemcmc.targets.gradients.tracing.schedule import Loop, aligned_zeros, schedule
+from ensemblemcmc.targets.gradients.tracing.schedule import aligned_zeros, schedule
+from ensemblemcmc.targets.gradients.tracing.stages import Loop
 
 MOST_STEPS = 10_000  # about ten seconds of compilation
 

@@ -9,7 +9,7 @@ import pytest
 from scipy import integrate, special, stats
 
 from ensemblemcmc.targets.gradients.factory import as_differentiable
-from ensemblemcmc.targets.gradients.tracing.schedule import Tape
+from ensemblemcmc.targets.gradients.tracing.stages import Tape
 
 pytestmark = pytest.mark.filterwarnings("ignore:divide by zero")  # in elements that are masked
 RNG = np.random.default_rng(0)
@@ -92,6 +92,28 @@ def test_models_are_traced(function, check_trace):
 def test_recurrences_on_small_arrays_are_not_compiled_step_by_step(function, check_trace):
     (stages,) = check_trace(function, POINTS)._program.code.segments
     assert sum(len(stage.steps) for stage in stages if not isinstance(stage, Tape)) < 100
+
+
+def predator_prey(x):
+    def slope(s):
+        return np.array([x[0] * s[0] - s[0] * s[1], s[0] * s[1] - x[1] * s[1]])
+
+    state, total, h = np.exp(x[1:] / 4), 0.0, 0.02
+    for y in Y:
+        for _ in range(2):
+            k1 = slope(state)
+            k2 = slope(state + h / 2 * k1)
+            k3 = slope(state + h / 2 * k2)
+            state = state + h / 6 * (k1 + 2 * k2 + 2 * k3 + slope(state + h * k3))
+        total -= (y - np.log(state[0])) ** 2
+    return total
+
+
+def test_the_rounds_of_a_recurrence_share_their_code(check_trace):
+    ((tape,),) = check_trace(predator_prey, POINTS)._program.code.segments
+    operations = 2 * len(Y) * 150
+    assert tape.length < operations / 4
+    assert sum(map(len, tape.phrases)) < operations / 4
 
 
 def realigned(x):

@@ -5,5 +5,5 @@
    and masked arrays. The record is a `graph`.
 2. `rerolling` turns what Python loops have unrolled back into array operations.
 3. `reverse` appends the gradient, by the table in `rules`.
-4. `schedule` fuses the operations into loops, and `machine` compiles those in SIMD `lanes`.
+4. `schedule` fuses the operations into `stages`, and `machine` compiles those in SIMD `lanes`.
 """

@@ -18,14 +18,8 @@ from numba.core.registry import cpu_target
 
 from ensemblemcmc.targets.gradients.tracing.lanes import DOUBLE, INT64, Lanes
 from ensemblemcmc.targets.gradients.tracing.rules import where
-from ensemblemcmc.targets.gradients.tracing.schedule import (
-    Access,
-    Code,
-    Loop,
-    Slot,
-    Tape,
-    lanes_for,
-)
+from ensemblemcmc.targets.gradients.tracing.schedule import Code, Slot, lanes_for
+from ensemblemcmc.targets.gradients.tracing.stages import Access, Loop, Step, Tape
 
 #: A segment takes the position, gradient, value, constants, scratch and tables.
 SEGMENT = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * 5 + [INT64.as_pointer()])
@@ -150,27 +144,30 @@ class _Writer:
         for pointer, scalar in zip(pointers, addend.scalars(), strict=True):
             self._add_to(pointer, scalar)
 
-    def _operand(self, address: Any) -> Lanes:
-        builder = self.builder
-        pointer = builder.select(
-            builder.icmp_signed("<", address, INT64(0)),
-            builder.gep(self._constants, [builder.not_(address)]),
-            builder.gep(self._scratch, [address]),
-        )
-        return Lanes.of(builder, [builder.load(pointer)])
-
     def tape(self, tape: Tape) -> None:
         builder = self.builder
-        with self._repeat(tape.length) as index:
-            row = builder.mul(index, INT64(5))
-            code, home, *sources = (self._look_up(tape.start + k, row) for k in range(5))
-            done = builder.append_basic_block()
-            switch = builder.switch(code, done)
-            for number, (op, count) in enumerate(tape.ops):
+        cursor = cgutils.alloca_once_value(builder, INT64(tape.start))
+        with self._repeat(tape.length):
+            record, done = builder.load(cursor), builder.append_basic_block()
+            switch = builder.switch(self._look_up(0, record), done)
+            for number, phrase in enumerate(tape.phrases):
                 switch.add_case(number, case := builder.append_basic_block())
                 builder.position_at_end(case)
-                inputs = [self._operand(source) for source in sources[:count]]
-                result = inputs[0].apply(op, *inputs)
-                builder.store(*result.scalars(), builder.gep(self._scratch, [home]))
+                self._phrase(phrase, record)
+                words = 1 + sum(step.access is not None for step in phrase)
+                builder.store(builder.add(record, INT64(words)), cursor)
                 builder.branch(done)
             builder.position_at_end(done)
+
+    def _phrase(self, steps: tuple[Step, ...], record: Any) -> None:
+        builder, values = self.builder, dict[int, Lanes]()
+        for i, (op, operands, access) in enumerate(steps):
+            inputs = [values[operand] for operand in operands]
+            if access is None:
+                values[i] = inputs[0].apply(op, *inputs)
+                continue
+            pointer = self._at(access, self._look_up(access.start, record))
+            if op == "load":
+                values[i] = Lanes.of(builder, [builder.load(pointer)])
+            else:
+                builder.store(*inputs[0].scalars(), pointer)

@@ -16,41 +16,13 @@ import numpy as np
 
 from ensemblemcmc.targets.gradients.tracing.graph import Node, Shape, ancestry, compact, places
 from ensemblemcmc.targets.gradients.tracing.rules import RULES
+from ensemblemcmc.targets.gradients.tracing.stages import Access, Loop, Row, Step, Tape, record_tape
 
 MOST_LANES = 16  # a loop reads and writes whole vectors, so memory ends with this much to spare
 CACHE_LINE = 8
 #: Recurrences make more small operations than are worth compiling. Those of up to so many elements
 #: are interpreted if there are more than so many.
 MOST_COMPILED = {16: 400, 256: 2000}
-
-
-class Access(NamedTuple):
-    constant: bool  # in the constants, or else in the scratch
-    stride: int | None  # 0 or 1 along a row; None if the tables give every element's address
-    start: int  # the address if there is one row and a stride, or else where the tables give them
-
-
-class Step(NamedTuple):
-    op: str  # "load", "store", "accumulate", or an operation of `rules`
-    operands: tuple[int, ...]  # earlier steps
-    access: Access | None = None
-
-
-class Loop(NamedTuple):
-    rows: int
-    length: int
-    steps: tuple[Step, ...]
-
-
-class Tape(NamedTuple):
-    """Scalar steps in the tables, as rows of (index into `ops`, result, three operands).
-
-    An operand is an address in the scratch, or the complement of one in the constants.
-    """
-
-    start: int
-    length: int
-    ops: tuple[tuple[str, int], ...]  # each with its number of operands
 
 
 class Slot(NamedTuple):
@@ -277,8 +249,7 @@ class _Planner:
         return Access(slot.constant, stride, start)
 
     def _tape(self, tasks: Iterable[_Task]) -> Tape:
-        ops: dict[tuple[str, int], int] = {}
-        rows: list[tuple[int, ...]] = []
+        rows: list[Row] = []
         for task in tasks:
             node, shape = task.node, task.shape
             sources = [
@@ -290,10 +261,9 @@ class _Planner:
             else:
                 op, homes = "add", self._operands(node, node.detail[task.piece], shape)
                 sources.insert(0, homes)
-            code = ops.setdefault((op, len(sources)), len(ops))
-            unused = [homes] * (3 - len(sources))
-            rows += zip([code] * len(homes), homes, *sources, *unused, strict=True)
-        return Tape(self._tables.add(np.array(rows)), len(rows), tuple(ops))
+            rows += zip([op] * len(homes), homes, *sources, strict=True)
+        words, length, phrases = record_tape(rows)
+        return Tape(self._tables.add(words), length, phrases)
 
     def _operands(self, node: Node, indices: np.ndarray | None, shape: Shape) -> list[int]:
         """As `_access`, for a tape."""
