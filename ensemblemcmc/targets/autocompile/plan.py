@@ -1,10 +1,12 @@
 """From a function to a plan, and from a plan to compiled code."""
 
+import contextlib
 import functools
 import hashlib
 import math
 import types
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -34,6 +36,7 @@ from ensemblemcmc.targets.autocompile.writer import Writer, flatten
 START_NS, LINE_NS = 0.2e9, 2e6
 ALLOCATING_FACTOR = 3  # reference counts multiply the work
 LEAST_SPEED_UP = 1.25  # a smaller estimated gain is within the estimate's error
+MOST_CACHED = 200  # functions on disk
 _FLOATS = numba.types.CPointer(numba.float64)
 
 
@@ -86,8 +89,18 @@ def _build(source: str, table: tuple[Any, ...], allocates: bool) -> tuple[int, o
     function = dispatcher(namespace[name], [kernels.__name__], **options)
     arguments = numba.types.CPointer(numba.types.Tuple(table)), _FLOATS, _FLOATS
     function.compile(numba.int64(*arguments))
+    if function.stats.cache_path and function.stats.cache_misses:
+        _prune(Path(function.stats.cache_path))
     built = function.overloads[arguments]
     return built.library.get_pointer_to_function(built.fndesc.llvm_func_name), function
+
+
+def _prune(cache: Path) -> None:
+    """Keep the entries that were read or written last."""
+    with contextlib.suppress(OSError):  # another process is pruning too
+        entries = sorted(cache.glob("*.nbc"), key=lambda entry: entry.stat().st_atime)
+        for entry in entries[:-MOST_CACHED]:
+            entry.unlink()
 
 
 def analyse(

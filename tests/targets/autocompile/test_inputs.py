@@ -2,8 +2,11 @@
 
 import types
 
+import numba
 import numpy as np
 import pytest
+
+from ensemblemcmc.targets.autocompile import plan
 
 SOURCE = """
 import numpy as np
@@ -91,3 +94,13 @@ def test_a_new_class_is_noticed(compiled):
     codes = [compiled(model), compiled(lambda x: x[0] * model.width)]
     model.__class__ = type("Reloaded", (), {"width": 2.0, "__call__": lambda self, x: x[1]})
     assert not any(code.refresh() for code in codes)
+
+
+def test_the_disk_cache_keeps_the_functions_used_last(compiled, tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(plan, "MOST_CACHED", 2)
+    written = []
+    for function in (lambda x: 0.101 * x[0], lambda x: 0.102 * x[0], lambda x: 0.103 * x[0]):
+        compiled(function)
+        written += set(tmp_path.rglob("*.nbc")) - set(written)
+    assert [entry.exists() for entry in written] == [False, True, True]
