@@ -10,6 +10,7 @@ from ensemblemcmc.emcee import blobs
 from ensemblemcmc.emcee.names import ParameterNames, ndarray_to_list_of_dicts
 from ensemblemcmc.reporting import add_note
 from ensemblemcmc.targets.base import as_real
+from ensemblemcmc.targets.numba_functions import require_passable
 
 _FLOATS = frozenset([float, np.float64])
 
@@ -26,6 +27,7 @@ class _FunctionWrapper:
         try:
             return self.f(x, *self.args, **self.kwargs)
         except Exception as error:
+            require_passable(self.f, x, [*self.args, *self.kwargs.values()])
             add_note(error, f"Raised by the log density at position {x!r}.")
             raise
 

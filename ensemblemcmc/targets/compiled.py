@@ -13,6 +13,7 @@ from ensemblemcmc.compiling.callbacks import bind
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.compiling.system import heed_signals, new_alarm
 from ensemblemcmc.targets.base import NO_ROW, Batch, Evaluator, new_row
+from ensemblemcmc.targets.numba_functions import builds_of, is_native, is_nopython, require_passable
 from ensemblemcmc.targets.python import PythonTarget
 
 
@@ -33,7 +34,15 @@ class CompiledTarget(PythonTarget):
             "called from Python: a Numba function needs arrays, numbers or tuples, and one result"
         )
 
+    def __call__(self, position: np.ndarray) -> Any:
+        try:
+            return super().__call__(position)
+        except Exception:
+            require_passable(self.function, position, self.args)
+            raise
+
     def evaluator(self, batch: Batch) -> Evaluator:
+        require_passable(self.function, batch.positions[0], self.args)
         try:
             native = self._native_evaluator(batch) if self._is_native(batch) else None
         except (NumbaError, NotImplementedError):  # Python can pass arguments that Numba cannot
@@ -43,28 +52,20 @@ class CompiledTarget(PythonTarget):
 
     def _native_evaluator(self, batch: Batch) -> Evaluator:
         row = new_row()
-        builds = tuple(result.library for result in self.function.overloads.values())
-        evaluate = _row_loop(self.function, builds)
+        evaluate = _row_loop(self.function, builds_of(self.function))
         return Evaluator(bind(evaluate, batch, self.args, row, new_alarm()), row)
 
     def _is_native(self, batch: Batch) -> bool:
         """Compile the function, and say whether it maps native arguments to a real number."""
-        if batch.values.dtype.itemsize > 8 or self.function.targetoptions.get("forceobj"):
+        if batch.values.dtype.itemsize > 8 or not is_nopython(self.function):
+            return False
+        if not is_native(self.args):
             return False
         arguments = numba.typeof(batch.positions[0]), *map(numba.typeof, self.args)
-        if any(map(_is_reflected, arguments)):
-            return False
         self.function.get_call_template(arguments, {})
         context = self.function.typingctx
         signature = context.resolve_function_type(numba.typeof(self.function), arguments, {})
         return isinstance(getattr(signature, "return_type", None), types.Float | types.Integer)
-
-
-def _is_reflected(numba_type: Any) -> bool:
-    """Whether Numba copies the value to and from a Python list or set at every call."""
-    if isinstance(numba_type, types.BaseTuple):
-        return any(map(_is_reflected, numba_type))
-    return getattr(numba_type, "reflected", False)
 
 
 def _outlined(function: Any) -> Any:
@@ -78,7 +79,6 @@ def _outlined(function: Any) -> Any:
 
 @functools.cache
 def _row_loop(function: Any, builds: tuple[Any, ...]) -> Callable[..., int]:
-    """`builds` keys the memo, so that a function's `recompile()` takes effect here too."""
     function = _outlined(function)
 
     @jitable

@@ -4,7 +4,11 @@ import numba
 import numpy as np
 import pytest
 
-from tests.support.ensembles import assert_same, normal, start
+import ensemblemcmc as em
+from ensemblemcmc import emcee
+from ensemblemcmc.targets.gradients.factory import as_differentiable
+from ensemblemcmc.targets.gradients.given import ValueAndGradient
+from tests.support.ensembles import assert_same, cloud, normal, start
 
 
 class Data(NamedTuple):
@@ -60,6 +64,32 @@ def test_an_inlined_function_that_allocates_stays_compiled():
 )
 def test_arguments_that_only_python_can_pass(function, argument):
     assert_same(start(numba.njit(function), args=(argument,)).sample(10), start().sample(10))
+
+
+@pytest.mark.parametrize("function", [first_of, numba.njit("f8(f8[:], f8[:])")(shifted.py_func)])
+@pytest.mark.parametrize(
+    ("dtype", "argument", "cause"),
+    [
+        (float, {0: 0.0}, "a dict as an argument"),
+        (float, (np.ma.zeros(3),), "a tuple that holds a MaskedArray"),
+        (np.longdouble, np.zeros(3), "long double. Start from float64"),
+    ],
+)
+def test_what_numba_cannot_take_is_named(function, dtype, argument, cause):
+    initial, args = cloud().astype(dtype), (argument,)
+    for run in (
+        lambda: em.initialize(1, function, initial, args),
+        lambda: em.initialize(1, function, initial, args, logdensities=initial[:, 0]).step(),
+        lambda: emcee.EnsembleSampler(*initial.shape, function, args=args).run_mcmc(initial, 1),
+    ):
+        with pytest.raises(TypeError, match=f"{cause}.*remove its decorator"):
+            run()
+
+
+def test_a_gradient_that_cannot_take_the_arguments_is_named():
+    joint = ValueAndGradient(numba.njit(lambda gradient, x, data: data["level"]))
+    with pytest.raises(TypeError, match="a dict as an argument"):
+        as_differentiable(joint, ({"level": 0.0},), None, cloud())
 
 
 def test_edits_to_an_argument_are_seen():

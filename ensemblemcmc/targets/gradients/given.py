@@ -5,15 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
-from numba import types
-from numba.extending import is_jitted
 
 from ensemblemcmc.compiling.callbacks import Callback, bind, bind_python
 from ensemblemcmc.compiling.jit import dispatcher, jitable
 from ensemblemcmc.targets.base import as_real
 from ensemblemcmc.targets.gradients.base import Differentiable
+from ensemblemcmc.targets.numba_functions import builds_of, is_native, is_nopython, require_passable
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,9 @@ class GivenGradient(Differentiable):
         joint = isinstance(gradient, ValueAndGradient)
         self._functions = (gradient.function,) if joint else (logdensity, gradient)
         self._args = args
-        self.is_compiled = all(map(_is_nopython, self._functions)) and all(map(_is_native, args))
+        self.is_compiled = all(map(is_nopython, self._functions)) and is_native(args)
+        for function in self._functions:
+            require_passable(function, np.zeros(1), args)
 
     def in_python(self, gradient: np.ndarray, position: np.ndarray) -> Any:
         """Fill `gradient` and return the value, checking what the user's functions return."""
@@ -58,10 +58,7 @@ class GivenGradient(Differentiable):
 
     def evaluator(self, position: np.ndarray, gradient: np.ndarray, value: np.ndarray) -> Callback:
         if self.is_compiled:
-            builds = tuple(
-                result.library for each in self._functions for result in each.overloads.values()
-            )
-            evaluate = _compiled(self._functions, builds)
+            evaluate = _compiled(self._functions, builds_of(*self._functions))
             return bind(evaluate, position, np.empty_like(position), gradient, value, self._args)
 
         def evaluate_in_python(_: int, __: int) -> int:
@@ -85,24 +82,8 @@ def _is_flat(result: Any) -> bool:
     return not isinstance(result, tuple | list) or not any(map(np.ndim, result))
 
 
-def _is_nopython(function: Any) -> bool:
-    return is_jitted(function) and not function.targetoptions.get("forceobj")
-
-
-def _is_native(argument: Any) -> bool:
-    """Whether Numba can hold the value without copying it to and from Python at every call."""
-    if isinstance(argument, tuple):
-        return all(map(_is_native, argument))
-    try:
-        numba_type = numba.typeof(argument)
-    except ValueError:
-        return False
-    return numba_type != types.pyobject and not getattr(numba_type, "reflected", False)
-
-
 @functools.cache
 def _compiled(functions: tuple[Any, ...], builds: tuple[Any, ...]) -> Callable[..., int]:
-    """`builds` keys the memo, so that a function's `recompile()` takes effect here too."""
     function = functions[0] if len(functions) == 1 else _joined(*functions)
 
     @jitable
