@@ -1,5 +1,8 @@
 """Who may read and write a file when, and the order of writes that makes a commit.
 
+A commit stands once the journal is synced. It is then replayed into the file, for programs that
+know no journal. Syncing the file, after which the journal can be emptied, is done now and then.
+
 Three locks are involved:
 
 - The journal's is the writer's claim.
@@ -11,7 +14,7 @@ Three locks are involved:
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from ensemblemcmc.reporting import warn
@@ -24,7 +27,10 @@ DRAFT_SUFFIX = ".ensemblemcmc-draft"
 # Seconds to wait for a lock whose holder is expected to let go, and for one that may never.
 PATIENCE = 10.0
 BRIEF_PATIENCE = 0.25
+# Bytes of journal: before the file is synced, and before a plain reader is overruled.
+_UNSYNCED_LIMIT = 512 << 10
 _BACKLOG_LIMIT = 8 << 20
+_WATCHED_PAGES = 16
 _SIDE_FILE_FLAGS = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
 
 
@@ -49,15 +55,40 @@ def snapshot(path: str) -> Iterator[View]:
                 return
 
 
-class Writer:
-    """The claim on a file, from construction to `release`."""
+class Revision:
+    """Stands for the content of a file, from one commit until the next, whoever makes it."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, pages: Iterable[int] = ()) -> None:
+        # The clock may be too coarse to show a change, so the pages last written are watched too.
+        self._pages = sorted(pages)[:_WATCHED_PAGES]
+        self._imprint: object = None
+
+    def record(self, data: Handle) -> None:
+        self._imprint = self._imprint_of(data)
+
+    def describes(self, data: Handle) -> bool:
+        return bool(self._pages) and self._imprint == self._imprint_of(data)
+
+    def _imprint_of(self, data: Handle) -> object:
+        status = data.status()
+        pages = [data.read(page * journal.PAGE, journal.PAGE) for page in self._pages]
+        return status.st_ino, status.st_size, status.st_ctime_ns, pages
+
+
+class Writer:
+    """The claim on a file, from construction to `release`.
+
+    Its `revision` starts as `earlier`, that of the last claim, if nobody has written since.
+    """
+
+    def __init__(self, path: str, earlier: Revision) -> None:
+        self.revision = Revision()
         self._path = path
         self._process = os.getpid()
         self._data: Handle | None = None
         self._backlog = journal.EMPTY
-        self._journal_is_durable = False
+        self._unmerged: dict[int, bytes] = {}  # the backlog's pages that the file may lack
+        self._has_committed = False
         with ExitStack() as stack:
             self._directory = stack.enter_context(closing(open_directory_of(path)))
             follows_crash = os.path.exists(path + journal.SUFFIX)
@@ -70,6 +101,9 @@ class Writer:
                 _share(self._data, BRIEF_PATIENCE)
                 self._journal.copy_permissions(self._data)
                 self._backlog = journal.read(self._journal, self._data)
+                self._unmerged.update(self._backlog.changes)
+                if not follows_crash and earlier.describes(self._data):
+                    self.revision = earlier
             self._journal.truncate(self._backlog.end)
             if follows_crash:
                 self._clear_debris()
@@ -95,14 +129,17 @@ class Writer:
             yield view
             if not (pages := view.changed_pages()):
                 return
-            if view.size > view.original_size:
+            if has_grown := view.size > view.original_size:
                 data.truncate(view.size)
-            # The commit builds on these bytes, and on any that another program left unsynced.
-            data.sync()
-            if not self._journal_is_durable:
+            if has_grown or not self._has_committed:
+                # The commit builds on these bytes, and on any that another program left unsynced.
+                data.sync()
+            if not self._has_committed:
                 self._directory.sync()
-                self._journal_is_durable = True
-            self._backlog = journal.append(self._journal, data, self._backlog, pages, view.size)
+                self._has_committed = True
+            backlog = journal.append(self._journal, data, self._backlog, pages, view.size)
+            unmerged, revision = self._unmerged | pages, Revision(pages)
+            self._backlog, self._unmerged, self.revision = backlog, unmerged, revision
         except BaseException:
             # In this order: the journal must never refer to bytes that are gone.
             with suppress(OSError):
@@ -111,7 +148,9 @@ class Writer:
             raise
         # The commit stands. A replay that fails now is tried again with the next one.
         with suppress(OSError):
-            if not self._replay(patience=0) and self._backlog.end > _BACKLOG_LIMIT:
+            # Were the file cut short and then extended, the journal's pages would cover new data.
+            settle = view.size != view.original_size or self._backlog.end > _UNSYNCED_LIMIT
+            if not self._replay(patience=0, settle=settle) and self._backlog.end > _BACKLOG_LIMIT:
                 self._overrule_plain_readers(patience=0)
 
     @contextmanager
@@ -133,7 +172,8 @@ class Writer:
             self._remove_draft()
             raise
         self._close_data()
-        self._data, self._backlog = draft, journal.EMPTY
+        self.revision = Revision()
+        self._data, self._backlog, self._unmerged = draft, journal.EMPTY, {}
         self._directory.sync()
         # The new file may equal an earlier one byte for byte, so old commits must not return.
         self._journal.truncate(0)
@@ -145,10 +185,12 @@ class Writer:
             return
         with self._cleanup:
             try:
-                if not wait:
-                    self._replay(patience=0)
+                if self._replay(BRIEF_PATIENCE if wait else 0) or (
+                    wait and self._overrule_plain_readers(PATIENCE)
+                ):
+                    self._retire_journal()
                     return
-                if self._replay(BRIEF_PATIENCE) or self._overrule_plain_readers(PATIENCE):
+                if not wait:
                     return
                 obstacle = "a reader still has it open"
             except OSError as error:
@@ -165,12 +207,12 @@ class Writer:
                 f"no longer kept out. Resume from {self._path}, and leave its journal in place."
             )
 
-    def _replay(self, patience: float) -> bool:
-        if self._data is None or not self._backlog.changes:
+    def _replay(self, patience: float, settle: bool = False) -> bool:
+        if self._data is None or not self._unmerged:
             return True
         try:
             if alone := self._data.lock(exclusive=True, patience=patience):
-                self._empty_journal_into(self._data)
+                self._merge(self._data, settle)
         finally:
             _share(self._data, PATIENCE)
         return alone
@@ -179,18 +221,34 @@ class Writer:
         assert self._data is not None
         with closing(open_directory_of(self._path)) as directory:
             if alone := directory.lock(exclusive=True, patience=patience):
-                self._empty_journal_into(self._data)
+                self._merge(self._data, settle=True)
         return alone
 
-    def _empty_journal_into(self, data: Handle) -> None:
-        journal.replay(self._backlog, data)
-        self._journal.truncate(0)
-        self._backlog = journal.EMPTY
+    def _merge(self, data: Handle, settle: bool) -> None:
+        """`settle` also makes the file durable, and empties the journal."""
+        # A failed sync may have dropped pages of earlier replays, so settling writes them again.
+        pages = self._backlog.changes if settle else self._unmerged
+        journal.replay(pages, self._backlog.size, data)
+        if settle:
+            data.sync()
+            self._journal.truncate(0)
+            self._backlog = journal.EMPTY
+        self._unmerged = {}
+
+    def _retire_journal(self) -> None:
+        """It is removed whole, because a reader may be in the middle of it."""
+        if self._data is None:
+            return
+        self.revision.record(self._data)
+        if self._backlog.changes:
+            self._data.sync()
+            if self._journal.is_at(self._journal.path):
+                os.unlink(self._journal.path)
 
     def _clear_debris(self) -> None:
         """Remove what a killed writer wrote but did not commit."""
         self._remove_draft()
-        self._replay(patience=0)
+        self._replay(patience=0, settle=True)
         if not self.is_blank:
             # On closing a file, HDF5 cuts off whatever lies past its recorded end.
             with self.amend() as view, view.open("r+"):

@@ -55,7 +55,7 @@ def write(dataset: "h5py.Dataset", start: int, blobs: np.ndarray) -> None:
         cells = blobs.reshape(math.prod(blobs.shape[:2]), math.prod(layout.shape))
         texts = [values.dumps(cell.tolist()) for cell in cells]
         blobs = np.array(texts, dtype=object).reshape(blobs.shape[:2])
-    write_rows(dataset, start, blobs)
+    write_rows(dataset.id, start, blobs)
 
 
 def read(dataset: "h5py.Dataset", rows: slice) -> np.ndarray:

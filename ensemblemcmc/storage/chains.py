@@ -3,8 +3,9 @@
 The functions work on an open group and commit nothing. ChainStore gives each a transaction.
 """
 
+import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +13,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ensemblemcmc.storage import blobs as blob_dataset
-from ensemblemcmc.storage import values
 from ensemblemcmc.storage.errors import (
     EmptyRunError,
     FormatError,
@@ -22,7 +22,17 @@ from ensemblemcmc.storage.errors import (
     reporting_damage,
 )
 from ensemblemcmc.storage.file import SafeFile
-from ensemblemcmc.storage.hdf import create_growing, member, read_slice, set_attribute, write_rows
+from ensemblemcmc.storage.hdf import (
+    add_to,
+    create_growing,
+    has_attribute,
+    integer_attribute,
+    member,
+    member_id,
+    read_slice,
+    set_attribute,
+    write_rows,
+)
 from ensemblemcmc.storage.interrupts import deferring_signals
 from ensemblemcmc.storage.records import KIND_ATTRIBUTE
 
@@ -32,11 +42,7 @@ if TYPE_CHECKING:
 _EMCEE_VERSION = "3.1.6"
 _VERSION = 1
 _VERSION_ATTRIBUTE = "ensemblemcmc_version"
-_EXTRA_ATTRIBUTE = "ensemblemcmc_extra"
 _RANDOM_STATE_PREFIX = "random_state_"
-_RUN_ATTRIBUTES = ("nwalkers", "ndim", "iteration", "has_blobs")
-# HDF5 limits an attribute of fixed size to 64 KiB.
-_FIXED_ATTRIBUTE_BYTES = 32 << 10
 
 
 class Rows(NamedTuple):
@@ -47,17 +53,25 @@ class Rows(NamedTuple):
     blobs: np.ndarray | None = None
 
 
+class Extent(NamedTuple):
+    """What is quick to find out about a run."""
+
+    nwalkers: int
+    ndim: int
+    iteration: int
+    has_blobs: bool
+
+
 class ChainInfo(NamedTuple):
     """Everything about a run but its rows."""
 
     nwalkers: int
     ndim: int
     iteration: int
-    dtype: np.dtype
     has_blobs: bool
+    dtype: np.dtype
     accepted: np.ndarray
     random_state: list[Any] | None
-    extra: dict[str, Any] | None  # None also if another program has added rows since
 
 
 def create_run(
@@ -87,28 +101,15 @@ def create_run(
 
 def has_run(file: "h5py.File", name: str) -> bool:
     """Whether `name` is a run. Raises FormatError if the name is taken by something else."""
-    import h5py
-
-    if KIND_ATTRIBUTE in file.attrs:
-        raise FormatError(f"{file.filename} holds a saved record, not a chain. Use another path.")
-    if name not in file:
-        return False
-    group = member(file, name)
-    if isinstance(group, h5py.Group):
-        check_version(file.filename, group.attrs.get(_VERSION_ATTRIBUTE, _VERSION), _VERSION)
-        if all(attribute in group.attrs for attribute in _RUN_ATTRIBUTES):
-            return True
-        if len(group) == 0:
-            return False
-    raise damaged(file.filename, f"{name!r} is not an emcee run")
+    return _find_run(file, name) is not None
 
 
 def open_run(file: "h5py.File", name: str) -> "h5py.Group":
-    if not has_run(file, name):
+    if (group := _find_run(file, name)) is None:
         raise MissingRunError(
             f"{file.filename} has no run named {name!r}. It holds: {list(file) or 'nothing'}."
         )
-    return file[name]
+    return group
 
 
 def reserve_rows(group: "h5py.Group", count: int, blobs: np.ndarray | None) -> None:
@@ -118,23 +119,21 @@ def reserve_rows(group: "h5py.Group", count: int, blobs: np.ndarray | None) -> N
     """
     _prepare_blobs(group, None if blobs is None else np.asarray(blobs)[np.newaxis])
     for name in ("chain", "log_prob") if blobs is None else ("chain", "log_prob", "blobs"):
-        member(group, name).resize(int(group.attrs["iteration"]) + count, axis=0)
+        member(group, name).resize(_iteration(group) + count, axis=0)
 
 
 def append_rows(
-    group: "h5py.Group",
-    rows: Rows,
-    accepted: np.ndarray,
-    random_state: Sequence[Any] | None = None,
-    extra: Mapping[str, Any] | None = None,
+    group: "h5py.Group", rows: Rows, accepted: np.ndarray, random_state: Sequence[Any] | None = None
 ) -> None:
     """Add rows, add `accepted` to the walkers' counts, and store the state after the last row."""
-    chain, log_prob = _rows_dataset(group, "chain"), _rows_dataset(group, "log_prob")
-    count, (nwalkers, ndim) = len(rows.chain), chain.shape[1:]
+    start, count = _iteration(group), len(rows.chain)
+    chain, log_prob = member_id(group, "chain"), member_id(group, "log_prob")
+    length, nwalkers, ndim = chain.shape
+    _require_rows(group, "chain", start, length)
+    _require_rows(group, "log_prob", start, log_prob.shape[0])
     _check_shape("positions", rows.chain.shape, (count, nwalkers, ndim))
     _check_shape("log probabilities", rows.log_prob.shape, (count, nwalkers))
     _check_shape("acceptance counts", np.shape(accepted), (nwalkers,))
-    start = int(group.attrs["iteration"])
     if rows.blobs is not None:
         _check_shape("blobs", rows.blobs.shape[:2], (count, nwalkers))
     if count:
@@ -143,46 +142,30 @@ def append_rows(
             blob_dataset.write(dataset, start, rows.blobs)
     write_rows(chain, start, rows.chain)
     write_rows(log_prob, start, rows.log_prob)
-    counts = member(group, "accepted")
-    counts[...] = counts[...] + accepted
+    add_to(member_id(group, "accepted"), accepted)
     set_attribute(group, "iteration", start + count)
     _write_random_state(group, random_state or ())
-    write_extra(group, extra)
 
 
-def write_extra(group: "h5py.Group", extra: Mapping[str, Any] | None) -> None:
-    """Store state that emcee has no place for. It holds until the next row is added."""
-    if extra is None:
-        group.attrs.pop(_EXTRA_ATTRIBUTE, None)
-        return
-    text = values.dumps([int(group.attrs["iteration"]), extra])
-    # Padded to a power of two, it can nearly always be overwritten in place.
-    padded = np.bytes_(text.ljust(1 << len(text).bit_length()))
-    set_attribute(group, _EXTRA_ATTRIBUTE, text if len(padded) > _FIXED_ATTRIBUTE_BYTES else padded)
-    set_attribute(group, _VERSION_ATTRIBUTE, _VERSION)
+def read_extent(group: "h5py.Group") -> Extent:
+    *counts, has_blobs = (integer_attribute(group, name) for name in Extent._fields)
+    return Extent._make([*counts, bool(has_blobs)])
 
 
 def read_info(group: "h5py.Group") -> ChainInfo:
     with reporting_damage(group.file.filename, only_reads=True):
-        chain = _rows_dataset(group, "chain")
-        attributes = group.attrs
-        iteration = int(attributes["iteration"])
-        written_at, extra = values.loads(attributes.get(_EXTRA_ATTRIBUTE, "[null,null]"))
+        names = sorted(name for name in group.attrs if name.startswith(_RANDOM_STATE_PREFIX))
         return ChainInfo(
-            nwalkers=int(attributes["nwalkers"]),
-            ndim=int(attributes["ndim"]),
-            iteration=iteration,
-            dtype=chain.dtype,
-            has_blobs=bool(attributes["has_blobs"]),
+            *read_extent(group),
+            dtype=_rows_dataset(group, "chain").dtype,
             accepted=member(group, "accepted")[...],
-            random_state=[attributes[name] for name in _random_state_names(group)] or None,
-            extra=extra if written_at == iteration else None,
+            random_state=[group.attrs[name] for name in names] or None,
         )
 
 
 def read_rows(group: "h5py.Group", name: str, rows: slice = slice(None)) -> np.ndarray | None:
     """A slice of the finished rows of a dataset; None for the blobs of a run without any."""
-    iteration = int(group.attrs["iteration"])
+    iteration = _iteration(group)
     if iteration == 0:
         raise EmptyRunError(
             f"The run {group.name!r} in {group.file.filename} has no steps yet. Sample first."
@@ -240,15 +223,11 @@ class ChainStore:
 
     @deferring_signals()
     def append(
-        self,
-        rows: Rows,
-        accepted: np.ndarray,
-        random_state: Sequence[Any] | None = None,
-        extra: Mapping[str, Any] | None = None,
+        self, rows: Rows, accepted: np.ndarray, random_state: Sequence[Any] | None = None
     ) -> None:
         """See `append_rows`. Ctrl-C is raised after the commit, so ask `info` what was stored."""
         with self.file.write() as file, reporting_damage(self.file.path):
-            append_rows(open_run(file, self.name), rows, accepted, random_state, extra)
+            append_rows(open_run(file, self.name), rows, accepted, random_state)
 
     @deferring_signals()
     def info(self) -> ChainInfo:
@@ -280,16 +259,43 @@ class ChainStore:
             return not has_more and has_run(file, self.name)
 
 
+def _find_run(file: "h5py.File", name: str) -> "h5py.Group | None":
+    import h5py
+
+    if has_attribute(file, KIND_ATTRIBUTE):
+        raise FormatError(f"{file.filename} holds a saved record, not a chain. Use another path.")
+    if name not in file:
+        return None
+    group = member(file, name)
+    if isinstance(group, h5py.Group):
+        if has_attribute(group, _VERSION_ATTRIBUTE):
+            check_version(file.filename, integer_attribute(group, _VERSION_ATTRIBUTE), _VERSION)
+        if all(has_attribute(group, attribute) for attribute in Extent._fields):
+            return group
+        if len(group) == 0:
+            return None
+    raise damaged(file.filename, f"{name!r} is not an emcee run")
+
+
+def _iteration(group: "h5py.Group") -> int:
+    return integer_attribute(group, "iteration")
+
+
 def _rows_dataset(group: "h5py.Group", name: str) -> "h5py.Dataset":
     dataset = member(group, name)
-    if name in Rows._fields and not 0 <= group.attrs["iteration"] <= len(dataset):
-        raise damaged(group.file.filename, f"{name!r} does not have the rows that the run counts")
+    if name in Rows._fields:
+        _require_rows(group, name, _iteration(group), len(dataset))
     return dataset
 
 
+def _require_rows(group: "h5py.Group", name: str, counted: int, length: int) -> None:
+    if not 0 <= counted <= length:
+        raise damaged(group.file.filename, f"{name!r} does not have the rows that the run counts")
+
+
 def _prepare_blobs(group: "h5py.Group", blobs: np.ndarray | None) -> "h5py.Dataset | None":
-    has_blobs = bool(group.attrs["has_blobs"])
-    if has_blobs != (blobs is not None) and (has_blobs or group.attrs["iteration"] > 0):
+    has_blobs = bool(integer_attribute(group, "has_blobs"))
+    if has_blobs != (blobs is not None) and (has_blobs or _iteration(group) > 0):
         stored, new = ("has", "none") if has_blobs else ("has no", "some")
         raise ValueError(
             f"inconsistent use of blobs: the stored run {stored} blobs, but the new steps have "
@@ -301,16 +307,13 @@ def _prepare_blobs(group: "h5py.Group", blobs: np.ndarray | None) -> "h5py.Datas
     return blob_dataset.prepare(group, blobs)
 
 
-def _random_state_names(group: "h5py.Group") -> list[str]:
-    return sorted(name for name in group.attrs if name.startswith(_RANDOM_STATE_PREFIX))
-
-
 def _write_random_state(group: "h5py.Group", random_state: Sequence[Any]) -> None:
-    parts = {f"{_RANDOM_STATE_PREFIX}{index}": part for index, part in enumerate(random_state)}
-    for name in set(_random_state_names(group)) - parts.keys():
+    for index, part in enumerate(random_state):
+        set_attribute(group, f"{_RANDOM_STATE_PREFIX}{index}", part)
+    for index in itertools.count(len(random_state)):
+        if not has_attribute(group, name := f"{_RANDOM_STATE_PREFIX}{index}"):
+            break
         del group.attrs[name]
-    for name, part in parts.items():
-        set_attribute(group, name, part)
 
 
 def _check_shape(what: str, found: tuple[int, ...], expected: tuple[int, ...]) -> None:

@@ -49,12 +49,16 @@ class Handle:
         """Fill `buffer`, with zeros past the end of the file."""
         while buffer and (count := os.preadv(self.descriptor, [buffer], offset)):
             buffer, offset = buffer[count:], offset + count
-        buffer[:] = bytes(len(buffer))
+        if buffer:
+            buffer[:] = bytes(len(buffer))
 
-    def read(self, offset: int, count: int) -> bytearray:
-        buffer = bytearray(count)
-        self.read_into(memoryview(buffer), offset)
-        return buffer
+    def read(self, offset: int, count: int) -> bytes:
+        content = os.pread(self.descriptor, count, offset)
+        if len(content) < count:
+            rest = bytearray(count - len(content))
+            self.read_into(memoryview(rest), offset + len(content))
+            content += rest
+        return content
 
     def write(self, data: bytes | bytearray | memoryview, offset: int) -> None:
         rest = memoryview(data)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ensemblemcmc.storage import journal
-from ensemblemcmc.storage.access import Writer, snapshot
+from ensemblemcmc.storage.access import Revision, Writer, snapshot
 from ensemblemcmc.storage.disk import has_content
 from ensemblemcmc.storage.errors import FileInUseError, StorageError, damaged
 from ensemblemcmc.storage.interrupts import deferring_signals
@@ -47,6 +47,7 @@ class SafeFile:
         self._claims: set[object] = set()
         self._reads: set[object] = set()
         self._left_journal = False
+        self._last_revision = Revision()
 
     def __reduce__(self) -> tuple[type["SafeFile"], tuple[str]]:
         return type(self), (self.path,)
@@ -55,6 +56,15 @@ class SafeFile:
     def in_transaction(self) -> bool:
         """Whether this thread is inside a `write` block."""
         return self._own_transaction() is not None
+
+    @property
+    def revision(self) -> Revision | None:
+        """The same object for as long as `read` gives the same content; None if that is unknown.
+
+        It is known under a claim, outside transactions.
+        """
+        writer = self._writer
+        return writer.revision if writer and not self.in_transaction else None
 
     def exists(self) -> bool:
         """Whether there is anything to read. A file of no bytes counts as missing."""
@@ -128,7 +138,7 @@ class SafeFile:
             with deferring_signals(), self._turn:
                 self._claims.add(token)
                 if self._writer is None:
-                    self._writer = Writer(self.path)
+                    self._writer = Writer(self.path, self._last_revision)
             yield
         finally:
             try:
@@ -154,6 +164,7 @@ class SafeFile:
             self._claims.discard(token)
             if self._writer is not None and not self._claims:
                 writer, self._writer = self._writer, None
+                self._last_revision = writer.revision
                 # Waiting for our own reader would be in vain; it tidies up when it ends.
                 self._left_journal = bool(self._reads)
                 writer.release(wait=not self._reads)

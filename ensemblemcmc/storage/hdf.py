@@ -1,5 +1,9 @@
-"""Operations on open HDF5 groups that chains and records share."""
+"""Operations on open HDF5 groups that chains and records share.
 
+Those of every commit use h5py's low-level interface, which is several times as fast.
+"""
+
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -21,15 +25,27 @@ def member(group: "h5py.Group", path: str) -> Any:
     """`group[path]`, provided that it is stored in this file and not reached by a link."""
     import h5py
 
-    node = group
-    for name in filter(None, path.split("/")):
-        link = node.get(name, getlink=True) if isinstance(node, h5py.Group) else None
-        if not isinstance(link, h5py.HardLink):
-            problem = "is missing" if link is None else "is a link, and links are not followed"
-            raise damaged(group.file.filename, f"{path!r} {problem}")
-        node = node[name]
-    if isinstance(node, h5py.Dataset) and (node.is_virtual or node.external):
-        raise damaged(group.file.filename, f"{path!r} keeps its data in another file")
+    node = member_id(group, path)
+    if isinstance(node, h5py.h5d.DatasetID):
+        return h5py.Dataset(node)
+    return h5py.Group(node) if isinstance(node, h5py.h5g.GroupID) else h5py.Datatype(node)
+
+
+def member_id(group: "h5py.Group", path: str) -> Any:
+    """The low-level form of `member`."""
+    import h5py
+
+    node = group.id
+    for name in filter(None, path.encode().split(b"/")):
+        if not (isinstance(node, h5py.h5g.GroupID) and node.links.exists(name)):
+            raise damaged(group.file.filename, f"{path!r} is missing")
+        if node.links.get_info(name).type != h5py.h5l.TYPE_HARD:
+            raise damaged(group.file.filename, f"{path!r} is a link, and links are not followed")
+        node = h5py.h5o.open(node, name)
+    if isinstance(node, h5py.h5d.DatasetID):
+        layout = node.get_create_plist()
+        if layout.get_layout() == h5py.h5d.VIRTUAL or layout.get_external_count():
+            raise damaged(group.file.filename, f"{path!r} keeps its data in another file")
     return node
 
 
@@ -49,13 +65,33 @@ def create_growing(
     )
 
 
-def write_rows(dataset: "h5py.Dataset", start: int, rows: np.ndarray) -> None:
+def write_rows(dataset: "h5py.h5d.DatasetID", start: int, rows: np.ndarray) -> None:
     """Store `rows` from row `start` on, extending the dataset if need be."""
-    stop = start + len(rows)
-    if stop > len(dataset):
-        dataset.resize(stop, axis=0)
-    if rows.size:
-        dataset[start:stop] = rows
+    import h5py
+
+    place = dataset.get_space()
+    (length, *row_shape), stop = place.shape, start + len(rows)
+    if stop > length:
+        dataset.set_extent((stop, *row_shape))
+        place = dataset.get_space()
+    if not rows.size:
+        return
+    if rows.dtype.kind != "f" or list(rows.shape[1:]) != row_shape:  # h5py knows how to convert
+        h5py.Dataset(dataset)[start:stop] = rows
+        return
+    place.select_hyperslab((start, *[0] * len(row_shape)), rows.shape)
+    source = h5py.h5s.create_simple(rows.shape)
+    dataset.write(source, place, np.ascontiguousarray(rows), _hdf_type(rows.dtype))
+
+
+def add_to(dataset: "h5py.h5d.DatasetID", increments: np.ndarray) -> None:
+    """`dataset[...] += increments`, for increments of the same shape."""
+    import h5py
+
+    totals, whole = np.empty(dataset.shape), h5py.h5s.ALL
+    dataset.read(whole, whole, totals, h5py.h5t.NATIVE_DOUBLE)
+    totals += increments
+    dataset.write(whole, whole, totals, h5py.h5t.NATIVE_DOUBLE)
 
 
 def read_slice(dataset: "h5py.Dataset", rows: slice) -> np.ndarray:
@@ -71,12 +107,45 @@ def read_slice(dataset: "h5py.Dataset", rows: slice) -> np.ndarray:
     return result
 
 
+def has_attribute(node: "h5py.HLObject", name: str) -> bool:
+    import h5py
+
+    return h5py.h5a.exists(node.id, name.encode())
+
+
+def integer_attribute(node: "h5py.HLObject", name: str) -> int:
+    import h5py
+
+    value = np.empty((), np.int64)
+    h5py.h5a.open(node.id, name.encode()).read(value, h5py.h5t.NATIVE_INT64)
+    return int(value)
+
+
 def set_attribute(node: "h5py.HLObject", name: str, value: Any) -> None:
     """Set an attribute, in place if possible: HDF5 does not reuse space freed in earlier opens."""
-    if name in node.attrs:
-        old, new = np.asarray(node.attrs[name]), np.asarray(value)
-        if (old.shape, old.dtype) == (new.shape, new.dtype):
-            if old.tobytes() != new.tobytes():
-                node.attrs.modify(name, value)
-            return
-    node.attrs[name] = value
+    if not (has_attribute(node, name) and _overwrite_attribute(node, name, value)):
+        node.attrs[name] = value
+
+
+def _overwrite_attribute(node: "h5py.HLObject", name: str, value: Any) -> bool:
+    import h5py
+
+    attribute, new = h5py.h5a.open(node.id, name.encode()), np.asarray(value, order="C")
+    kind = attribute.get_type()
+    if attribute.shape != new.shape:
+        return False
+    if new.dtype.kind in "biuf":
+        if fits := kind == _hdf_type(new.dtype):
+            attribute.write(new, kind)
+        return fits
+    if isinstance(value, str) and kind.get_class() == h5py.h5t.STRING and kind.is_variable_str():
+        attribute.read(old := np.empty((), object), h5py.h5t.PYTHON_OBJECT)
+        return old.item() == value.encode()  # a string cannot be changed in place
+    return False
+
+
+@functools.cache
+def _hdf_type(dtype: np.dtype) -> "h5py.h5t.TypeID":
+    import h5py
+
+    return h5py.h5t.py_create(dtype)

@@ -157,7 +157,7 @@ def _append_checked(group: "h5py.Group", name: str, rows: np.ndarray) -> None:
             f"{rows.dtype} rows of shape {rows.shape[1:]}."
         )
     rows = np.ascontiguousarray(rows, dataset.dtype)
-    write_rows(dataset, len(dataset), rows)
+    write_rows(dataset.id, len(dataset), rows)
     so_far = int(dataset.attrs[_CHECKSUM_ATTRIBUTE])
     set_attribute(dataset, _CHECKSUM_ATTRIBUTE, _checksum(rows, so_far))
 

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 class View:
     """A file with its backlog laid over it.
 
-    Writes to existing pages stay in `pages`. Writes past them go straight to the file, where
+    Writes to existing pages stay in memory. Writes past them go straight to the file, where
     no commit refers to them yet: appended data is written once and not held in memory.
     """
 
     def __init__(self, path: str, data: Handle, backlog: Backlog) -> None:
         self.original_size = data.size()
         self.size = backlog.size if backlog.changes else self.original_size
-        self.pages: dict[int, bytearray] = {}
+        self._pages: dict[int, bytes] = {}
         self._path = path
         self._data = data
         self._changes = backlog.changes
@@ -54,13 +54,13 @@ class View:
     def changed_pages(self) -> dict[int, bytes]:
         """What a commit must record, or nothing if the file is as it was."""
         pages = {
-            page: bytes(content)
-            for page, content in self.pages.items()
+            page: content
+            for page, content in self._pages.items()
             if content != self._committed(page)
         }
         if pages or self.size != self._committed_size:
             # The superblock tells the journal whether another program has extended the file.
-            pages.setdefault(0, bytes(self._committed(0)))
+            pages.setdefault(0, self._committed(0))
         return pages
 
     def __repr__(self) -> str:
@@ -89,16 +89,10 @@ class View:
     def readinto(self, buffer: Any) -> int:
         target = memoryview(buffer).cast("B")
         try:
-            self._data.read_into(target, self._position)
+            self._load(target, self._position)
         except BaseException as error:
             self._failure = self._failure or error
             raise
-        if self._position < self._frontier and (self.pages or self._changes):
-            for page, in_page, in_buffer in _split(self._position, len(target)):
-                if page in self.pages:
-                    target[in_buffer] = self.pages[page][in_page]
-                elif page in self._changes:
-                    target[in_buffer] = self._changes[page].after[in_page]
         self._position += len(target)
         return len(target)
 
@@ -116,25 +110,28 @@ class View:
         self.size = max(self.size, self._position)
         return len(source)
 
+    def _load(self, target: memoryview, offset: int) -> None:
+        self._data.read_into(target, offset)
+        if not (self._pages or self._changes):
+            return
+        stop = min(offset + len(target), self._frontier)
+        for page in range(offset // PAGE, -(-stop // PAGE)):
+            if page in self._pages or page in self._changes:
+                content, start = self._pages.get(page) or self._changes[page], page * PAGE
+                low, high = max(offset, start), min(stop, start + PAGE)
+                target[low - offset : high - offset] = content[low - start : high - start]
+
     def _store(self, source: memoryview) -> None:
-        held = min(len(source), max(0, self._frontier - self._position))
-        for page, in_page, in_buffer in _split(self._position, held):
-            if page not in self.pages:
-                self.pages[page] = self._committed(page)
-            self.pages[page][in_page] = source[in_buffer]
+        """HDF5 writes whole chunks, of which few pages are new. Only those are kept."""
+        if held := min(len(source), max(0, self._frontier - self._position)):
+            first, skipped = divmod(self._position, PAGE)
+            old = bytearray(-(-(skipped + held) // PAGE) * PAGE)
+            self._load(memoryview(old), first * PAGE)
+            new = b"".join([old[:skipped], source[:held], old[skipped + held :]])
+            for start in range(0, len(new), PAGE):
+                if not old.startswith(content := new[start : start + PAGE], start):
+                    self._pages[first + start // PAGE] = content
         self._data.write(source[held:], self._position + held)
 
-    def _committed(self, page: int) -> bytearray:
-        if page in self._changes:
-            return bytearray(self._changes[page].after)
-        return self._data.read(page * PAGE, PAGE)
-
-
-def _split(offset: int, count: int) -> Iterator[tuple[int, slice, slice]]:
-    """Each page that a byte range touches, with the overlap's place in the page and the range."""
-    done = 0
-    while done < count:
-        page, start = divmod(offset + done, PAGE)
-        length = min(PAGE - start, count - done)
-        yield page, slice(start, start + length), slice(done, done + length)
-        done += length
+    def _committed(self, page: int) -> bytes:
+        return self._changes.get(page) or self._data.read(page * PAGE, PAGE)

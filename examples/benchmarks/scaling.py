@@ -3,6 +3,7 @@
 Run `python examples/benchmarks/scaling.py`, or name some of: moves executors analysis files.
 """
 
+import os
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -83,6 +84,19 @@ def analysis():
         row(name, usual, long, long / usual)
 
 
+def bare_commit(folder, pages=5):
+    """The system calls that a lone commit needs, to be safe and to leave no journal behind."""
+    directory, content = os.open(folder, os.O_RDONLY), bytes(4096 * pages)
+    data, journal = (os.open(folder / name, os.O_RDWR | os.O_CREAT) for name in ("data", "journal"))
+    os.fsync(directory)
+    for descriptor in journal, data:
+        os.pwrite(descriptor, content, 0)
+        os.fsync(descriptor)
+    os.unlink(folder / "journal")
+    for descriptor in directory, data, journal:
+        os.close(descriptor)
+
+
 def file_times(folder, length):
     """Milliseconds for each job on files that hold `length` draws, or that many walkers."""
     draws, state = history(length), em.initialize(1, gaussian, cloud(length, 5))
@@ -97,6 +111,7 @@ def file_times(folder, length):
         "`get_chain`": sampler.get_chain,
         "emcee's `get_chain`, same file": emcee.backends.HDFBackend(chain).get_chain,
         "One more step, committed": partial(sampler.run_mcmc, None, 1),
+        "Its system calls alone": partial(bare_commit, folder),
     }
     return {name: 1e3 * median_seconds(job) for name, job in jobs.items()}
 

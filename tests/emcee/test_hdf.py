@@ -59,6 +59,15 @@ def test_files_round_trip_with_emcee(path, function, ours_first):
     np.testing.assert_array_equal(sampler.backend.accepted, moves.sum(axis=0))
 
 
+def test_two_samplers_may_take_turns_with_single_steps(path):
+    samplers, state = [new_sampler(backend=HDFBackend(path)) for _ in range(2)], cloud()
+    for step in range(20):
+        state = samplers[step % 3 % 2].run_mcmc(state, 1)
+        with samplers[0].backend._running():  # where it relies on what it knows of the file
+            assert samplers[0].iteration == step + 1
+    assert_same_run(HDFBackend(path), run())
+
+
 def test_kills_lose_nothing():
     assert "10 kills lost nothing" in python("-m", "tests.emcee.kills", 10)
 

@@ -68,10 +68,9 @@ def test_emcee_continues_our_file(kind, compression, tmp_path):
     first, whole = run_emcee(kind, None, 3), run_emcee(kind, None, 6)
     store = ChainStore(tmp_path / "ours.h5")
     store.reset(8, 2, compression=compression)
-    store.append(rows_of(first), first.accepted, first.random_state, {"proposals": 3})
+    store.append(rows_of(first), first.accepted, first.random_state)
     run_emcee(kind, emcee.backends.HDFBackend(tmp_path / "real.h5", compression=compression), 3)
     assert layout(tmp_path / "ours.h5") == layout(tmp_path / "real.h5")
-    assert store.info().extra == {"proposals": 3}
 
     continued = run_emcee(kind, emcee.backends.HDFBackend(store.file.path), 3)
     np.testing.assert_equal(rows_of(continued), rows_of(whole))
@@ -79,7 +78,6 @@ def test_emcee_continues_our_file(kind, compression, tmp_path):
     np.testing.assert_equal(tuple(last), [x if x is None else x[-1] for x in rows_of(whole)])
     np.testing.assert_equal(info.accepted, whole.accepted)
     np.testing.assert_equal(info.random_state, list(whole.random_state))
-    assert info.extra is None
 
 
 @pytest.mark.parametrize("kind", BLOBS)
@@ -189,15 +187,10 @@ def test_reserved_rows_serve_code_that_writes_by_itself(store):
     assert store.read("blobs").tolist() == [state.blobs.tolist()]
 
 
-def test_large_extra_state(store):
-    append(store, extra={"counts": np.arange(20_000)})
-    np.testing.assert_equal(store.info().extra, {"counts": np.arange(20_000)})
-
-
 def test_commits_do_not_leak_space(store):
     sizes = []
     for seed in range(20):
-        append(store, random_state=np.random.RandomState(seed).get_state(), extra={"n": seed})
+        append(store, random_state=np.random.RandomState(seed).get_state())
         sizes.append(os.path.getsize(store.file.path))
     assert sizes[-1] == sizes[1]
 
@@ -235,14 +228,14 @@ def test_broken_structure_is_an_error_and_not_an_empty_file(store, tmp_path):
 
 def test_flipped_bit_in_the_state_is_noticed(store, tmp_path):
     state = np.random.RandomState(0).get_state()
-    append(store, random_state=state, extra={"proposals": 12345})
+    append(store, random_state=state)
     path = tmp_path / "run.h5"
     good = path.read_bytes()
-    for marker in (state[1][300:302].tobytes(), b"12345"):
-        assert marker in good
-        path.write_bytes(good.replace(marker, bytes([marker[0] ^ 4]) + marker[1:]))
-        with pytest.raises(FormatError):
-            store.info()
+    marker = state[1][300:302].tobytes()
+    assert marker in good
+    path.write_bytes(good.replace(marker, bytes([marker[0] ^ 4]) + marker[1:]))
+    with pytest.raises(FormatError):
+        store.info()
 
 
 def test_garbled_blob_text_is_reported_as_damage(store, tmp_path):

@@ -1,5 +1,6 @@
 """A fault at every system call that changes the disk."""
 
+import contextlib
 import errno
 import functools
 import gc
@@ -20,7 +21,7 @@ import pytest
 from ensemblemcmc.storage import ChainStore, RecordFile, Rows, SafeFile
 
 CHAIN = np.random.default_rng(0).normal(size=(30, 40, 20))
-ENDS = (0, 3, 13, 14)  # The second block crosses into a new chunk.
+ENDS = (0, 3, 13, 14, 15, 17)  # The second block crosses into a new chunk; later ones do not.
 
 
 class Chain:
@@ -34,7 +35,7 @@ class Chain:
             return
         block = CHAIN[ENDS[index - 1] : ENDS[index]]
         state = np.random.RandomState(index).get_state()
-        store.append(Rows(block, block[..., 0]), np.full(40, len(block)), state, {"index": index})
+        store.append(Rows(block, block[..., 0]), np.full(40, len(block)), state)
 
     def open(self, directory):
         return ChainStore(directory / "run.h5")
@@ -49,7 +50,7 @@ class Chain:
         if index:
             assert np.array_equal(store.read("chain"), CHAIN[: info.iteration])
             assert np.array_equal(store.read("log_prob"), CHAIN[: info.iteration, :, 0])
-            assert info.random_state[1][0] == info.extra["index"] == index
+            assert info.random_state[1][0] == index
         return index + 1
 
 
@@ -109,7 +110,7 @@ def restore(directory, files):
     return directory
 
 
-def crash_images(job, directory, monkeypatch, commits=None):
+def crash_images(job, directory, monkeypatch, commits=4):
     """What a kill would leave at each moment, with the number of calls that had returned."""
     images = []
 
@@ -123,7 +124,7 @@ def crash_images(job, directory, monkeypatch, commits=None):
     store = job.open(restore(directory, {}))
     with monkeypatch.context() as patch:
         intercept(patch, photograph)
-        for returned in range(commits or job.commits):
+        for returned in range(commits):
             job.commit(store, returned)
     return images
 
@@ -155,9 +156,10 @@ def test_emcee_reads_a_recovered_file(tmp_path, monkeypatch):
 
 
 @jobs
-def test_power_loss_keeps_every_call_that_returned(job, tmp_path, monkeypatch):
-    live = restore(tmp_path / "live", {})
-    synced, names, images, pins = {}, {}, [], []
+@pytest.mark.parametrize("claimed", [False, True])
+def test_power_loss_keeps_every_call_that_returned(job, claimed, tmp_path, monkeypatch):
+    live, rng = restore(tmp_path / "live", {}), np.random.default_rng(0)
+    synced, names, images, pins, unsynced = {}, {}, [], [], {}
 
     def observe(name, real, args):
         if name == "fsync":
@@ -169,21 +171,31 @@ def test_power_loss_keeps_every_call_that_returned(job, tmp_path, monkeypatch):
                 pins.extend(os.open(path, os.O_RDONLY) for path in live.iterdir())
             else:
                 synced[status.st_ino] = os.pread(args[0], status.st_size, 0)
+                unsynced[status.st_ino] = []
         photograph()
 
     def photograph():
         files = {name: synced.get(inode, b"") for name, inode in names.items()}
         images.append((returned, files))
-        if "run.h5" in files:  # The system may also have written out the file unasked.
-            images.append((returned, {**files, "run.h5": (live / "run.h5").read_bytes()}))
+        if "run.h5" not in files or (live / "run.h5").stat().st_ino != names["run.h5"]:
+            return
+        # The system may also have written out the file unasked, or any of its sectors at any time.
+        unsynced[names["run.h5"]].append((live / "run.h5").read_bytes())
+        versions, torn = [files["run.h5"], *unsynced[names["run.h5"]]], bytearray(files["run.h5"])
+        for start in range(0, len(torn), 512):
+            sector = versions[rng.integers(len(versions))][start : start + 512]
+            torn[start : start + len(sector)] = sector
+        images.extend((returned, files | {"run.h5": data}) for data in (versions[-1], torn))
 
+    store, returned = job.open(live), 0
     with monkeypatch.context() as patch:
         intercept(patch, observe)
-        returned = 0
-        while returned < job.commits:
-            job.commit(job.open(live), returned)
-            returned += 1
-            photograph()
+        with store.file.claim() if claimed else contextlib.nullcontext():
+            while returned < job.commits:
+                job.commit(store, returned)
+                returned += 1
+                photograph()
+        photograph()
     for descriptor in pins:
         os.close(descriptor)
     for (returned, files), _ in itertools.groupby(images):

@@ -10,11 +10,13 @@ import stat
 import threading
 import time
 import tracemalloc
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import h5py
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from ensemblemcmc.storage import FileInUseError, FormatError, SafeFile, StorageError, access
 
@@ -225,6 +227,73 @@ def test_our_reader_outlasting_the_writer_keeps_its_commit(safe, monkeypatch):
         assert (checked_count(file), count(safe)) == (0, 1)
     safe.recover()
     assert_complete_alone(safe, 1)
+
+
+def test_small_commits_wait_for_the_disk_once_each(safe, monkeypatch):
+    def mark(value):
+        with safe.write() as file:
+            file["counter"][0] = value
+
+    syncs = []
+    with safe.claim():
+        mark(1)
+        monkeypatch.setattr(os, "fsync", syncs.append)
+        for value in range(2, 102):
+            mark(value)
+            assert os.path.getsize(safe.path + ".ensemblemcmc-journal") <= access._UNSYNCED_LIMIT
+        with h5py.File(safe.path) as plain:
+            assert plain["counter"][0] == 101
+    assert 100 < len(syncs) < 110
+
+
+@settings(max_examples=20)
+@given(st.lists(st.tuples(st.sampled_from(["toggle", "fill"]), st.booleans()), max_size=12))
+@example([(action, False) for action in ("toggle", "fill", "toggle", "toggle")])
+def test_a_file_may_shrink_and_grow_under_one_claim(tmp_path_factory, commits):
+    safe, expected = SafeFile(tmp_path_factory.mktemp("sizes") / "data.h5"), None
+    with safe.write() as file:
+        file["first"] = 0
+    with safe.claim():
+        for number, (action, is_watched) in enumerate(commits):
+            with SafeFile(safe.path).read() if is_watched else nullcontext(), safe.write() as file:
+                if action == "toggle" and "last" in file:
+                    del file["last"]
+                    expected = None
+                else:
+                    file.require_dataset("last", 3000, int)[:] = expected = number
+            with safe.read() as file:
+                assert (
+                    "last" not in file if expected is None else set(file["last"][:]) == {expected}
+                )
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_reader_of_the_last_commit_does_not_hold_up_the_writer(safe):
+    with ExitStack() as reading:
+        with safe.claim():
+            advance(safe)
+            advance(safe)
+            file = reading.enter_context(SafeFile(safe.path).read())
+        assert checked_count(file) == 2
+        assert_complete_alone(safe, 2)
+
+
+def test_a_revision_lasts_until_anyone_writes(safe):
+    def revision():
+        with safe.claim():
+            return safe.revision
+
+    def by_h5py():
+        with h5py.File(safe.path, "a") as file:
+            file["counter"][:] = -1
+
+    for write in (lambda: advance(safe), lambda: advance(SafeFile(safe.path)), by_h5py):
+        advance(safe)
+        before = revision()
+        assert revision() is before is not None
+        write()
+        assert revision() is not before
+    assert safe.revision is None
 
 
 def test_reading_opens_nothing_for_writing(safe, monkeypatch):

@@ -7,9 +7,9 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,7 +20,6 @@ from ensemblemcmc.emcee.blobs import require_same_shape
 from ensemblemcmc.emcee.hooks import hook, is_stock
 from ensemblemcmc.emcee.state import State
 from ensemblemcmc.storage import (
-    ChainInfo,
     ChainStore,
     EmptyRunError,
     MissingRunError,
@@ -38,6 +37,8 @@ _COMMIT_BYTES = 32 << 20
 # The backends that are in a run, by process, thread and path.
 _RUNNING: dict[tuple[int, int, str], "HDFBackend"] = {}
 
+Fact = TypeVar("Fact")
+
 
 class _UnknownRunError(MissingRunError, KeyError):
     """Scripts written for emcee catch KeyError."""
@@ -49,7 +50,6 @@ class _Backlog:
     def __init__(self) -> None:
         self.lock = threading.RLock()  # another thread that reads the chain commits it first
         self.steps: Backend | None = None  # not yet committed
-        self.info: ChainInfo | None = None  # of the last commit
         self.due = 0.0  # the first step is committed at once, to fail early
 
 
@@ -63,6 +63,8 @@ class HDFBackend(Backend):
 
     _backlog: _Backlog | None = None
     _located: tuple[Any, str, ChainStore] | None = None
+    # A revision of the file, and what each function has read of it.
+    _known: tuple[object, Mapping[Callable[[Any], Any], Any]] = None, {}
 
     def __init__(
         self,
@@ -104,7 +106,7 @@ class HDFBackend(Backend):
         """Discard this run, and start an empty one. The rest of the file stays."""
         self._require_writable()
         if not self.dtype_set and self.initialized:
-            self._info()
+            self._look(chains.read_extent)
         layout = {
             name: getattr(self, name) for name in ("dtype", "compression", "compression_opts")
         }
@@ -116,27 +118,26 @@ class HDFBackend(Backend):
 
     @property
     def shape(self) -> tuple[int, int]:
-        info = self._info()
-        return info.nwalkers, info.ndim
+        return self._look(chains.read_extent)[:2]
 
     @property
     def iteration(self) -> int:  # type: ignore[override]
-        info, steps = self._contents()
-        return info.iteration + (steps.iteration if steps else 0)
+        extent, steps = self._contents(chains.read_extent)
+        return extent.iteration + (steps.iteration if steps else 0)
 
     @property
     def accepted(self) -> np.ndarray:  # type: ignore[override]
-        info, steps = self._contents()
+        info, steps = self._contents(chains.read_info)
         return info.accepted + (steps.accepted if steps else 0)
 
     @property
     def random_state(self) -> Any:
-        info, steps = self._contents()
+        info, steps = self._contents(chains.read_info)
         return steps.random_state if steps else info.random_state
 
     def has_blobs(self) -> bool:
-        info, steps = self._contents()
-        return steps.has_blobs() if steps else info.has_blobs
+        extent, steps = self._contents(chains.read_extent)
+        return steps.has_blobs() if steps else extent.has_blobs
 
     @deferring_signals()
     def get_last_sample(self) -> State:
@@ -154,7 +155,7 @@ class HDFBackend(Backend):
 
     def __getstate__(self) -> dict[str, Any]:
         self._commit()
-        return {k: v for k, v in vars(self).items() if k not in ("_backlog", "_located")}
+        return {k: v for k, v in vars(self).items() if k not in ("_backlog", "_located", "_known")}
 
     def _is_stock(self) -> bool:
         return super()._is_stock() and is_stock(self, "open")
@@ -224,7 +225,7 @@ class HDFBackend(Backend):
         """A transaction that begins with the waiting steps. If it fails, they are dropped."""
         backlog = self._backlog or _Backlog()
         with backlog.lock:
-            steps, backlog.steps, backlog.info = backlog.steps, None, None
+            steps, backlog.steps, group, extent = backlog.steps, None, None, None
             with self._store.file.write(replace=replace) as file:
                 if steps and not replace:
                     rows = Rows(*(steps.get_value(name) for name in Rows._fields))
@@ -232,31 +233,38 @@ class HDFBackend(Backend):
                         group = chains.open_run(file, self.name)
                         chains.append_rows(group, rows, steps.accepted, steps.random_state)
                 yield file
+                # The run will ask, and opening the file costs more. The caller may have moved it.
+                with suppress(KeyError):
+                    if group and group.name == f"/{self.name}":
+                        extent = chains.read_extent(group)
+            if extent:
+                self._known = self._store.file.revision, {chains.read_extent: extent}
             backlog.due = time.monotonic() + COMMIT_SECONDS
 
-    def _contents(self) -> tuple[ChainInfo, Backend | None]:
-        """The last commit, and the steps that wait."""
+    def _contents(self, read: Callable[[Any], Fact]) -> tuple[Fact, Backend | None]:
+        """What `read` finds in the last commit, and the steps that wait."""
         if (backlog := self._backlog) is None:
-            return self._info(), None
+            return self._look(read), None
         with backlog.lock:
-            return self._info(), backlog.steps
+            return self._look(read), backlog.steps
 
-    def _info(self) -> ChainInfo:
-        backlog = self._backlog
-        if backlog and backlog.info:
-            return backlog.info
-        with deferring_signals():
-            # `open` would commit first, and a run that polls `iteration` never wait again.
-            info = self._store.info() if backlog else self._read_info()
-        if not self.dtype_set:
-            self.dtype, self.dtype_set = info.dtype, True
-        if backlog and not self._store.file.in_transaction:
-            backlog.info = info
-        return info
+    def _look(self, read: Callable[[Any], Fact]) -> Fact:
+        if (revision := self._store.file.revision) is None:
+            return self._look_afresh(read)
+        known_revision, facts = self._known
+        facts = facts if known_revision is revision else {}
+        if read not in facts:
+            facts = {**facts, read: self._look_afresh(read)}
+            self._known = revision, facts
+        return facts[read]
 
-    def _read_info(self) -> ChainInfo:
-        with self._group("r") as group:
-            return chains.read_info(group)
+    @deferring_signals()
+    def _look_afresh(self, read: Callable[[Any], Fact]) -> Fact:
+        # `open` would commit first, and a run that polls `iteration` never wait again.
+        with self._store.reading() if self._backlog else self._group("r") as group:
+            if not self.dtype_set:
+                self.dtype, self.dtype_set = chains.read_info(group).dtype, True
+            return read(group)
 
     @contextmanager
     def _group(self, mode: str) -> Iterator[Any]:
