@@ -1,8 +1,9 @@
 """Makes `import emcee` give this package."""
 
 import sys
-import warnings
 from pathlib import Path
+
+from ensemblemcmc.reporting import warn
 
 _PACKAGE = "ensemblemcmc.emcee"
 # Spawned workers inherit `sys.path` but not `sys.modules`. There, this directory installs again.
@@ -16,11 +17,9 @@ def install() -> None:
     """
     ours = sys.modules[_PACKAGE]
     if hasattr(present := sys.modules.get("emcee", ours), "EnsembleSampler") and present != ours:
-        warnings.warn(
+        warn(
             "the original emcee is imported already, and modules that imported it keep using it. "
-            "Call install() before those imports",
-            RuntimeWarning,
-            stacklevel=2,
+            "Call install() before those imports"
         )
     for name in [name for name in sys.modules if name.startswith("emcee.")]:
         del sys.modules[name]

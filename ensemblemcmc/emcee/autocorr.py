@@ -1,7 +1,6 @@
 """Autocorrelation times, by the estimator of Sokal (1997)."""
 
 import logging
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ensemblemcmc.diagnostics import autocorrelation_function, autocorrelation_time
 from ensemblemcmc.diagnostics.wording import name_members
+from ensemblemcmc.reporting import warn
 
 __all__ = ["AutocorrError", "ShortChainWarning", "function_1d", "integrated_time"]
 
@@ -62,11 +62,10 @@ def integrated_time(
         logger.warning(_explain(chain, tau, tol))
     elif np.isfinite(tau).all() and (lengths < _TRUSTED_LENGTH).any():
         # The text never changes, so that a loop which polls the estimate shows it once.
-        warnings.warn(
+        warn(
             f"the chain is shorter than {_TRUSTED_LENGTH} autocorrelation times, so their "
             "estimates are probably too low. Run until they stop growing",
             ShortChainWarning,
-            stacklevel=2,
         )
     return tau
 

@@ -1,5 +1,6 @@
 """Calling a user's `log_prob_fn` on many positions, and making sense of what it returns."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -24,12 +25,25 @@ class _FunctionWrapper:
         self.kwargs = {} if kwargs is None else kwargs
 
     def __call__(self, x: Any) -> Any:
+        return self._map((x,))[0]
+
+    def _map(self, positions: Any) -> list[Any]:
+        f, args, kwargs, results = self.f, tuple(self.args), self.kwargs, []
         try:
-            return self.f(x, *self.args, **self.kwargs)
+            for x in positions:
+                results.append(f(x, *args, **kwargs) if args or kwargs else f(x))
         except Exception as error:
-            require_passable(self.f, x, [*self.args, *self.kwargs.values()])
+            require_passable(self.f, x, self._values())
             add_note(error, f"Raised by the log density at position {x!r}.")
             raise
+        return results
+
+    def _values(self) -> list[Any]:
+        return [*self.args, *self.kwargs.values()]
+
+
+def are_same(first: list[Any], second: list[Any]) -> bool:
+    return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
 class Density:
@@ -72,8 +86,13 @@ class Density:
             results = _one_for_each(results, len(coords))
         else:
             items: Any = ndarray_to_list_of_dicts(coords, self.names) if self.names else coords
-            results = self.pool_map(items) if self.pool_map else list(map(self.function, items))
-        return self._interpret(results, np.result_type(coords.dtype, np.float64))
+            results = self.pool_map(items) if self.pool_map else self._map(items)
+        return self._interpret(results, np.promote_types(coords.dtype, np.float64))
+
+    def _map(self, items: Any) -> list[Any]:
+        if type(self.function) is _FunctionWrapper:
+            return self.function._map(items)
+        return list(map(self.function, items))
 
     def _interpret(self, results: Any, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray | None]:
         extras = None

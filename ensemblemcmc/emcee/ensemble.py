@@ -18,9 +18,9 @@ from ensemblemcmc.emcee.randomness import Randomness
 from ensemblemcmc.emcee.run import Plan, Run
 from ensemblemcmc.emcee.start import walkers_independent
 from ensemblemcmc.emcee.state import State
-from ensemblemcmc.emcee.target import NAN_HINT
+from ensemblemcmc.emcee.target import checked
 from ensemblemcmc.emcee.wiring import Wiring
-from ensemblemcmc.targets.factory import Compile
+from ensemblemcmc.targets.factory import Compile, check_compile
 
 __all__ = ["EnsembleSampler", "_FunctionWrapper", "ndarray_to_list_of_dicts", "walkers_independent"]
 
@@ -70,8 +70,7 @@ class EnsembleSampler(old_spellings.OldSpellings):
         self.ndim = whole_number("ndim", ndim, minimum=1)
         if not callable(log_prob_fn):
             raise TypeError(f"log_prob_fn must be a function, not {type(log_prob_fn).__name__}")
-        if compile not in ("auto", True, False):
-            raise ValueError(f'compile must be "auto", True or False, not {compile!r}')
+        check_compile(compile)
         self.log_prob_fn = _FunctionWrapper(log_prob_fn, postargs if args is None else args, kwargs)
         self.pool, self.vectorize, self.blobs_dtype = pool, vectorize, blobs_dtype
         self.compile, self.nan_policy = compile, nan_policy
@@ -152,14 +151,7 @@ class EnsembleSampler(old_spellings.OldSpellings):
         density.refresh()
         dtype = np.result_type(positions.dtype, np.float64)
         log_prob, blobs = density(positions.astype(dtype))
-        if not (is_valid := log_prob < np.inf).all():
-            row = np.argmin(is_valid)
-            hint = NAN_HINT if np.isnan(log_prob[row]) else ""
-            raise ValueError(
-                f"the log density is {log_prob[row]} at position {positions[row].tolist()}. "
-                f"It must be finite, or -inf outside the support.{hint}"
-            )
-        return log_prob.astype(dtype), blobs
+        return checked(log_prob, positions).astype(dtype), blobs
 
     def reset(self) -> None:
         """Discard the stored chain. The walkers and the generator stay where they are."""

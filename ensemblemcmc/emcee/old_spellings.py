@@ -1,12 +1,12 @@
 """The names and arguments of emcee 2, which scripts still use."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from ensemblemcmc.emcee.moves import RedBlueMove, StretchMove
 from ensemblemcmc.emcee.utils import deprecated, deprecation_warning
+from ensemblemcmc.reporting import warn
 
 
 class OldSpellings:
@@ -72,9 +72,7 @@ def apply_old_move_arguments(moves: list[Any], a: float | None, live_dangerously
 def warn_of_threads(threads: int | None) -> None:
     warn_of_old_arguments("pass a pool", threads=threads)
     if threads not in (None, 1):
-        warnings.warn(
+        warn(
             f"threads={threads} does nothing, as in emcee 3, so this sampler uses one core. Pass "
-            f"pool=multiprocessing.Pool({threads})",
-            RuntimeWarning,
-            stacklevel=3,
+            f"pool=multiprocessing.Pool({threads})"
         )

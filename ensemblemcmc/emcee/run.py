@@ -15,8 +15,7 @@ from ensemblemcmc.emcee.hooks import is_stock
 from ensemblemcmc.emcee.pbar import get_progress_bar
 from ensemblemcmc.emcee.randomness import Place
 from ensemblemcmc.emcee.state import State
-from ensemblemcmc.emcee.steppers import EngineStepper, Outcome
-from ensemblemcmc.emcee.wiring import Stepper
+from ensemblemcmc.emcee.steppers import EngineStepper, Outcome, Stepper
 from ensemblemcmc.reporting import warn
 from ensemblemcmc.storage import Rows
 from ensemblemcmc.targets.base import ENDLESS
@@ -60,7 +59,7 @@ class Run:
     def each_step(self) -> Iterator[State]:
         with self._session(is_certain=False):
             while self._goes_on():
-                self._step(self._ready())
+                self._step(self._ready(is_promised=False))  # the caller may leave its loop
                 yield self._state
 
     def to_the_end(self) -> State | None:
@@ -72,7 +71,9 @@ class Run:
             # A function that reads the sampler shows that in the first step, which is taken alone.
             sampler._was_read = False
             while self._goes_on():
-                stepper = stepper if stepper and not has_hooks else self._ready()
+                stepper = (
+                    stepper if stepper and not has_hooks else self._ready(plan.steps is not None)
+                )
                 is_unseen = is_plain and self._steps > 0 and not sampler._was_read
                 if is_unseen and isinstance(stepper, EngineStepper):
                     self._fill(stepper)
@@ -112,15 +113,12 @@ class Run:
     def _place(self) -> Place:
         return self._sampler._randomness.place(self._state.coords)
 
-    def _ready(self) -> Stepper:
+    def _ready(self, is_promised: bool) -> Stepper:
         """The stepper for the sampler as it is now, told what lies ahead."""
         sampler, plan, state = self._sampler, self._plan, self._state
         stepper = sampler._wiring.stepper(sampler, state, self._hooks)
-        if plan.steps is None:
-            steps = 1
-        else:
-            steps = 0 if stepper is self._stepper else plan.steps - self._steps
-        stepper.announce(steps * plan.sweeps * len(state.coords))
+        ahead = 0 if stepper is self._stepper else self._limit - self._steps
+        stepper.announce((ahead if is_promised else 1) * plan.sweeps, len(state.coords))
         self._stepper = stepper
         return stepper
 

@@ -1,12 +1,13 @@
 """The two ways to advance an ensemble: in the engine, or through the moves' own `propose`."""
 
+import bisect
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ensemblemcmc.emcee import blobs
-from ensemblemcmc.emcee.density import Density
 from ensemblemcmc.emcee.model import Model
 from ensemblemcmc.emcee.randomness import MoveGenerators, Place
 from ensemblemcmc.emcee.state import State
@@ -22,6 +23,7 @@ from ensemblemcmc.storage import Rows
 from ensemblemcmc.targets.base import ENDLESS
 
 Progress = Callable[[int], Any]  # hears of finished sweeps
+Schedule = tuple[list[Any], np.ndarray]  # moves and their weights
 
 
 class Outcome(NamedTuple):
@@ -33,34 +35,48 @@ class Outcome(NamedTuple):
     last_accepted: np.ndarray
 
 
-class EngineStepper:
-    """Runs sweeps in an `EnsembleState`, which it keeps for as long as the sampler's settings."""
+class Stepper(ABC):
+    """Takes steps for as long as the sampler's settings are the same."""
+
+    def __init__(self, place: Place, target: SamplerTarget) -> None:
+        self.target = target
+        # So that a resumed run is compiled where the uninterrupted one would be.
+        target.announce(ENDLESS if place.is_compiled else 0)
+        self._earlier_sweeps, self._announced = place.step, 0
+
+    @property
+    @abstractmethod
+    def sweep_count(self) -> int: ...
+
+    @abstractmethod
+    def step(self, state: State, place: Place, sweeps: int, progress: Progress) -> Outcome: ...
+
+    def announce(self, sweeps: int, walkers: int) -> None:
+        """This many further sweeps are sure to come. Finished ones count at a discount."""
+        evaluations = sweeps * walkers
+        if evaluations and not self.target.is_compiled:
+            finished = (self._earlier_sweeps + self.sweep_count) * _credit_per_sweep(walkers)
+            evaluations = max(0, finished + evaluations - self._announced)
+            self._announced += evaluations
+        self.target.announce(evaluations)
+
+
+class EngineStepper(Stepper):
+    """Runs sweeps in an `EnsembleState`."""
 
     def __init__(self, start: State, place: Place, target: SamplerTarget, moves: MoveMixture):
         walkers = Walkers(start.coords.copy(), np.array(start.log_prob, start.coords.dtype))
         ids = np.arange(len(start.coords))
         checkpoint = Checkpoint.start(place.key, walkers, ids, len(moves.moves))
-        self.target = target
         self._engine = EnsembleState(checkpoint, target, moves, SerialExecutor())
-        # So that a resumed run is compiled where the uninterrupted one would be.
-        target.announce(ENDLESS if place.is_compiled else 0)
-        self._earlier_sweeps, self._announced = place.step, 0
+        super().__init__(place, target)
         self._live = self._engine.current_state()
         self._is_settled = True
         self._begun_at, self._begun_count, self._begun_acceptances = place, 0, ids
 
     @property
-    def compilation(self) -> str:
-        return self.target.compilation
-
-    def announce(self, evaluations: int) -> None:
-        """This many further evaluations are planned. Finished sweeps count at a discount."""
-        if evaluations and not self.target.is_compiled:
-            finished = self._earlier_sweeps + self._engine.sweep_count
-            total = finished * _credit_per_sweep(len(self._live.positions)) + evaluations
-            evaluations = max(0, total - self._announced)
-            self._announced += evaluations
-        self.target.announce(evaluations)
+    def sweep_count(self) -> int:
+        return self._engine.sweep_count
 
     def step(self, state: State, place: Place, sweeps: int, progress: Progress) -> Outcome:
         if sweeps > 1 and state.blobs is None:
@@ -144,33 +160,32 @@ class EngineStepper:
         self._is_settled = False
 
 
-class ProposingStepper:
+class ProposingStepper(Stepper):
     """Calls `move.propose(model, state)` for each sweep, as emcee does."""
 
-    obstacle = "a move has its own propose, update or tune, or a fixed split"
-    compilation = f"not compiled: {obstacle}"
+    sweep_count = 0
 
     def __init__(
-        self, density: Density, model: Model, moves: list[Any], weights: Any, tune: bool
+        self, place: Place, target: SamplerTarget, model: Model, schedule: Schedule, tune: bool
     ) -> None:
-        self._density, self._model, self._moves, self._tune = density, model, moves, tune
-        self._thresholds = np.cumsum(weights)[:-1] / np.sum(weights)
+        super().__init__(place, target)
+        self._model, self._tune, (self._moves, weights) = model, tune, schedule
+        self._thresholds = (np.cumsum(weights)[:-1] / np.sum(weights)).tolist()
         self._generators = MoveGenerators()
-
-    def announce(self, evaluations: int) -> None:
-        self._density.refresh()
 
     def step(self, state: State, place: Place, sweeps: int, progress: Progress) -> Outcome:
         state, acceptances = _copy(state), np.zeros(len(state.coords))
         for step in range(place.step, place.step + sweeps):
             random = self._generators.at(Address(place.key, step))
-            move = self._moves[self._thresholds.searchsorted(random.random(), side="right")]
-            state, accepted = move.propose(self._model._replace(random=random), state)
+            move = self._moves[bisect.bisect(self._thresholds, random.random())]
+            state, accepted = move.propose(Model(*self._model[:-1], random), state)
             if self._tune:
                 move.tune(state, accepted)
             acceptances += accepted
+            self.sweep_count += 1
             progress(1)
-        return Outcome(_copy(state), Place(place.key, place.step + sweeps), acceptances, accepted)
+        place = Place(place.key, place.step + sweeps, self.target.is_compiled)
+        return Outcome(_copy(state), place, acceptances, accepted)
 
 
 def _credit_per_sweep(walkers: int) -> int:

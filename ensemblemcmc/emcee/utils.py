@@ -12,6 +12,7 @@ __all__ = ["deprecated", "deprecation_warning", "sample_ball", "sample_ellipsoid
 
 
 def deprecation_warning(msg: str) -> None:
+    # As in emcee, this points into the package, so Python shows it only on request.
     warnings.warn(msg, DeprecationWarning, stacklevel=2)
 
 

@@ -4,25 +4,22 @@ Scripts change those attributes between runs and between steps, and expect the c
 Building anew takes milliseconds, so the objects are kept while the attributes are the same.
 """
 
-import operator
 import weakref
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ensemblemcmc.emcee.density import Density, _FunctionWrapper
+from ensemblemcmc.emcee.density import Density, _FunctionWrapper, are_same
 from ensemblemcmc.emcee.hooks import is_stock
 from ensemblemcmc.emcee.model import Model
 from ensemblemcmc.emcee.moves.adapters import Regrouped
 from ensemblemcmc.emcee.moves.schedule import engine_mixture
 from ensemblemcmc.emcee.state import State
-from ensemblemcmc.emcee.steppers import EngineStepper, ProposingStepper
-from ensemblemcmc.emcee.target import Compute, SamplerTarget
+from ensemblemcmc.emcee.steppers import EngineStepper, ProposingStepper, Stepper
+from ensemblemcmc.emcee.target import CompiledCalls, Compute, SamplerTarget
 
 if TYPE_CHECKING:
     from ensemblemcmc.emcee.ensemble import EnsembleSampler
-
-Stepper = EngineStepper | ProposingStepper
 
 
 class Wiring:
@@ -38,15 +35,17 @@ class Wiring:
 
     @property
     def compilation(self) -> str:
-        return self._stepper[2].compilation if self._stepper else "not compiled: nothing has run"
+        if self._stepper is None:
+            return "not compiled: nothing has run"
+        return self._stepper[2].target.compilation
 
     def density(self, sampler: "EnsembleSampler") -> Density:
         function, names = sampler.log_prob_fn, getattr(sampler, "parameter_names", None)
         settings = function, names, sampler.vectorize, sampler.pool, sampler.blobs_dtype
         parts: list[Any] = [*settings, sampler.nan_policy]
         if type(function) is _FunctionWrapper:
-            parts += function.f, *function.args, *function.kwargs, *function.kwargs.values()
-        if self._density is None or not _are_same(parts, self._density[0]):
+            parts += function.f, *function.kwargs
+        if self._density is None or not are_same(parts, self._density[0]):
             if sampler.nan_policy not in ("raise", "reject"):
                 raise ValueError(f'nan_policy must be "raise" or "reject": {sampler.nan_policy!r}')
             nan_count = sampler._nan_count if sampler.nan_policy == "reject" else None
@@ -64,7 +63,7 @@ class Wiring:
         kind = hooks, state.coords.dtype, state.coords.shape, state.blobs is None, *sampler._weights
         if self._stepper:
             parts, built_for, stepper = self._stepper
-            if kind == built_for and _are_same(parts, self._parts(sampler, density)):
+            if kind == built_for and are_same(parts, self._parts(sampler, density)):
                 return stepper
         self._stepper = None
         stepper = self._build(sampler, density, state, tune=hooks[0])
@@ -82,36 +81,46 @@ class Wiring:
     ) -> Stepper:
         moves, weights = list(sampler._moves), sampler._weights
         mixture = engine_mixture(moves, weights, state.coords.shape, tune)
+        target, place = _target(sampler, density, state), sampler._randomness.place(state.coords)
         self._watched = []
         if mixture is None:
-            if sampler.compile is True:
-                raise ValueError(f"compile=True cannot be met: {ProposingStepper.obstacle}")
             map_fn = map if sampler.pool is None else sampler.pool.map
-            model = Model(sampler.log_prob_fn, _late_bound(sampler), map_fn, None)
-            return ProposingStepper(density, model, moves, weights, tune)
+            compute = _with_shortcut(sampler, density, CompiledCalls(target, state.coords))
+            model = Model(sampler.log_prob_fn, compute, map_fn, None)
+            return ProposingStepper(place, target, model, (moves, weights), tune)
         used = [move for move, weight in zip(moves, weights, strict=True) if weight]
         for move, engine_move in zip(used, mixture.moves, strict=True):
             if isinstance(engine_move, Regrouped):
                 self._watched.append(vars(move))
-        is_overridden = not is_stock(sampler, "compute_log_prob")
-        obstacles = {
-            "compute_log_prob is overridden": is_overridden,
-            "vectorize=True calls the function as it is": density.vectorize,
-            "the pool calls the function as it is": density.pool_map is not None,
-            "the function returns blobs": state.blobs is not None,
-            "the positions are long doubles": state.coords.dtype != np.float64,
-        }
-        obstacle = next((text for text, applies in obstacles.items() if applies), "")
-        compute = _late_bound(sampler) if is_overridden else density
-        target = SamplerTarget(density, compute, state.blobs is not None, sampler.compile, obstacle)
-        return EngineStepper(state, sampler._randomness.place(state.coords), target, mixture)
+        return EngineStepper(state, place, target, mixture)
+
+
+def _target(sampler: "EnsembleSampler", density: Density, state: State) -> SamplerTarget:
+    is_overridden = not is_stock(sampler, "compute_log_prob")
+    obstacles = {
+        "compute_log_prob is overridden": is_overridden,
+        "vectorize=True calls the function as it is": density.vectorize,
+        "the pool calls the function as it is": density.pool_map is not None,
+        "the function returns blobs": state.blobs is not None,
+        "the positions are long doubles": state.coords.dtype != np.float64,
+    }
+    obstacle = next((text for text, applies in obstacles.items() if applies), "")
+    compute = _late_bound(sampler) if is_overridden else density
+    return SamplerTarget(density, compute, state.blobs is not None, sampler.compile, obstacle)
+
+
+def _with_shortcut(sampler: "EnsembleSampler", density: Density, calls: CompiledCalls) -> Compute:
+    """`compute_log_prob` for a move, which may change the sampler's function as it goes."""
+    owner = weakref.proxy(sampler)
+
+    def compute(coords: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        log_prob = calls(coords) if owner._wiring.density(owner) is density else None
+        return owner.compute_log_prob(coords) if log_prob is None else (log_prob, None)
+
+    return compute
 
 
 def _late_bound(sampler: "EnsembleSampler") -> Compute:
     """The reference is weak, so that a sampler's chain is freed as soon as it is dropped."""
     owner = weakref.proxy(sampler)
     return lambda coords: owner.compute_log_prob(coords)
-
-
-def _are_same(first: list[Any], second: list[Any]) -> bool:
-    return len(first) == len(second) and all(map(operator.is_, first, second))

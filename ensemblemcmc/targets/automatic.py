@@ -32,6 +32,7 @@ class AutomaticTarget(PythonTarget):
     def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], required: bool) -> None:
         super().__init__(function, args)
         self.required = required
+        self._watched_args = list(args)  # compiled code follows edits of a list
         self._evaluations = 0  # done or planned, since the function last changed
         self._due: float = MINIMUM_EVALUATIONS  # the count at which to look at the function
         self._reason = "the run is too short to repay it"
@@ -70,6 +71,9 @@ class AutomaticTarget(PythonTarget):
                     'Change that, or pass compile="auto" to run it in Python'
                 )
         return self._compiled is not before
+
+    def replace_args(self, args: tuple[Any, ...]) -> None:
+        self.args = self._watched_args[:] = args
 
     def look_again(self) -> None:
         if self._compiled and self._trusted[0] and not self._compiled.refresh():
@@ -110,7 +114,7 @@ class AutomaticTarget(PythonTarget):
     def _analyse(self, example: np.ndarray) -> "Plan | Refusal":
         from ensemblemcmc.targets.autocompile.plan import analyse
 
-        return analyse(self.function, self.args, {}, example)
+        return analyse(self.function, self._watched_args, {}, example)
 
     def _code(self) -> "Compiled | None":
         """The compiled function, which a copy of this target builds when it first needs it."""

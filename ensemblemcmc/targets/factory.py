@@ -13,11 +13,15 @@ from ensemblemcmc.targets.python import PythonTarget
 Compile: TypeAlias = bool | Literal["auto"]
 
 
+def check_compile(compile: Any) -> None:
+    if compile not in ("auto", True, False):
+        raise ValueError(f'compile must be "auto", True or False, not {compile!r}')
+
+
 def as_target(
     logdensity: Any, args: tuple[Any, ...] | list[Any] = (), compile: Compile = "auto"
 ) -> Target:
-    if compile not in ("auto", True, False):
-        raise ValueError(f'compile must be "auto", True or False, not {compile!r}')
+    check_compile(compile)
     if not callable(logdensity):
         raise TypeError(f"logdensity must be a function, not {type(logdensity).__name__}")
     if not isinstance(args, tuple | list):

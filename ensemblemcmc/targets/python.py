@@ -18,6 +18,10 @@ class PythonTarget(Target):
         self.function = function
         self.args = args
 
+    def replace_args(self, args: tuple[Any, ...]) -> None:
+        """Call `prepare` next, and replace the evaluators."""
+        self.args = args
+
     def __call__(self, position: np.ndarray) -> Any:
         return as_real(self.function(position.copy(), *self.args))
 

@@ -65,10 +65,10 @@ sampler.get_chain(flat=True).mean(axis=0)
 CALLS = "for _ in range({}): start = sampler.run_mcmc(start, {})"
 LEFT_EARLY = """
 for _ in sampler.sample(start, iterations=100_000):
-    if sampler.iteration == 100:
+    if sampler.iteration == {}:
         break
 """
-# The worst runs end just after the function is compiled, as all but 1, 1,000 and 10,000 steps do.
+# The worst runs end just after the function is compiled, as those of 2,300 steps and 42 calls do.
 RUNS = [
     ("1 step", 32, CALLS.format(1, 1)),
     ("1,000 steps", 32, CALLS.format(1, 1000)),
@@ -76,7 +76,8 @@ RUNS = [
     ("10,000 steps", 32, CALLS.format(1, 10_000)),
     ("23 calls of 100 steps", 32, CALLS.format(23, 100)),
     ("42 calls of 10 steps", 512, CALLS.format(42, 10)),
-    ("`sample` of 100,000 steps, left after 100", 32, LEFT_EARLY),
+    ("`sample` of 100,000 steps, left after 100", 32, LEFT_EARLY.format(100)),
+    ("`sample` of 100,000 steps, left after 2,300", 32, LEFT_EARLY.format(2300)),
 ]
 
 
@@ -150,7 +151,7 @@ class Case(NamedTuple):
 
     @property
     def is_compilable(self) -> bool:
-        return self.name.startswith(("line fit", "NumPy")) and self.options is not own_propose
+        return self.name.startswith(("line fit", "NumPy"))
 
 
 def cases(directory: Path, pool: Any) -> list[Case]:

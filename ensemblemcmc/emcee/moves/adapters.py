@@ -1,6 +1,7 @@
 """Between emcee's moves and the engine's, in both directions."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -79,9 +80,9 @@ def propose_with_kernel(
     move: KernelMove, groups: Sequence[np.ndarray], random: Any, step: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The engine's candidates and log Hastings factors for `groups[0]`, seeded from `random`."""
-    positions = np.concatenate(groups, dtype=np.result_type(groups[0].dtype, np.float64))
-    edges = np.cumsum([0, *map(len, groups)])
-    candidates, log_hastings = positions[: edges[1]].copy(), np.zeros(edges[1])
+    positions = np.concatenate(groups, dtype=np.promote_types(groups[0].dtype, np.float64))
+    edges = np.array([0, *itertools.accumulate(map(len, groups))])
+    candidates, log_hastings = positions[: len(groups[0])].copy(), np.zeros(len(groups[0]))
     propose, parameters, phases = move.kernel(Layout.of(positions))
     propose_all = _group_proposer(propose, tuple(phases))
     if positions.itemsize > 8:

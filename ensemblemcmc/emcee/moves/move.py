@@ -30,13 +30,13 @@ class Move:
         `accepted` and `subset` are masks over all walkers. `new_state` holds the candidates of
         those in `subset`, by default all.
         """
-        rows = np.arange(len(accepted)) if subset is None else np.flatnonzero(subset)
-        taken = np.asarray(accepted, bool)[rows]
+        rows = np.arange(len(accepted)) if subset is None else np.asarray(subset).nonzero()[0]
+        (taken,) = np.asarray(accepted, bool)[rows].nonzero()
         moved = rows[taken]
         if new_state.blobs is not None:
             if old_state.blobs is None:
                 raise missing_blobs()
             old_state.blobs = blobs.assign(old_state.blobs, moved, new_state.blobs[taken])
-        old_state.coords[moved] = new_state.coords[taken]
+        old_state.coords[moved] = new_state.coords.take(taken, 0)
         old_state.log_prob[moved] = new_state.log_prob[taken]
         return old_state

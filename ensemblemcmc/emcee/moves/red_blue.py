@@ -55,12 +55,13 @@ class RedBlueMove(MetropolisMove):
 
     def _split(self, walkers: int, random: Any) -> list[np.ndarray]:
         rows = random.permutation(walkers) if self.randomize_split else np.arange(walkers)
-        return [np.sort(rows[group :: self.nsplits]) for group in range(self.nsplits)]
+        labels = rows.argsort() % self.nsplits
+        return [(labels == group).nonzero()[0] for group in range(self.nsplits)]
 
     def _draw(self, coords: np.ndarray, groups: list[np.ndarray], index: int, random: Any) -> Any:
         if index == 0:
             self.setup(coords.copy())
-        others = [coords[rows] for rows in groups]
+        others = [coords.take(rows, 0) for rows in groups]
         return self.get_proposal(others.pop(index), others, random)
 
     def _require_fit(self, walkers: int, dim: int) -> None:

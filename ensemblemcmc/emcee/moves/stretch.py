@@ -1,5 +1,6 @@
 """The stretch move."""
 
+import functools
 from typing import Any
 
 from ensemblemcmc.emcee.moves.red_blue import RedBlueMove
@@ -17,9 +18,14 @@ class StretchMove(RedBlueMove):
         self.a = a
 
     def _kernel_move(self) -> KernelMove:
-        scale = 1 / self.a if 0 < self.a < 1 else self.a
-        require_above("a", scale, 1)
-        return stretch.StretchMove(float(scale))
+        return _engine_move(float(self.a))
 
     def _least_companions(self, dim: int) -> int:
         return 1
+
+
+@functools.lru_cache(maxsize=16)
+def _engine_move(a: float) -> KernelMove:
+    scale = 1 / a if 0 < a < 1 else a
+    require_above("a", scale, 1)
+    return stretch.StretchMove(scale)
