@@ -73,6 +73,13 @@ def require_same_shape(stored: np.ndarray, new: np.ndarray) -> None:
         )
 
 
+def missing_blobs() -> ValueError:
+    return ValueError(
+        "log_prob_fn returns blobs, but the start has none. Pass its blobs with its log_prob, or "
+        "pass positions alone, at least one of them inside the support"
+    )
+
+
 def _stack(blobs: list[Any], dtype: DTypeLike | None) -> np.ndarray:
     """Axes of length one are dropped, so that a single blob has no axis of its own."""
     if dtype is not None and np.dtype(dtype) != object:

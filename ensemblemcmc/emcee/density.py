@@ -13,6 +13,10 @@ from ensemblemcmc.reporting import add_note
 from ensemblemcmc.targets.base import as_real
 from ensemblemcmc.targets.numba_functions import require_passable
 
+NAN_HINT = (
+    ' Probability function returned NaN: mend it, or pass nan_policy="reject" to reject and count '
+    "such proposals."
+)
 _FLOATS = frozenset([float, np.float64])
 
 
@@ -114,6 +118,17 @@ class Density:
             return log_prob, blobs.gather(extras, log_prob, self._blobs_dtype)
         self.returns_numbers = self.returns_numbers or bool((log_prob > -np.inf).any())
         return log_prob, None
+
+
+def checked(log_prob: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    if not (is_valid := log_prob < np.inf).all():
+        row = np.argmin(is_valid)
+        hint = NAN_HINT if np.isnan(log_prob[row]) else ""
+        raise ValueError(
+            f"the log density is {log_prob[row]} at position {positions[row].tolist()}. "
+            f"It must be finite, or -inf outside the support.{hint}"
+        )
+    return log_prob
 
 
 def _split_all(results: Any) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ensemblemcmc.checks import whole_number
 from ensemblemcmc.emcee import old_spellings, start
 from ensemblemcmc.emcee.backends import Backend
-from ensemblemcmc.emcee.density import _FunctionWrapper
+from ensemblemcmc.emcee.density import _FunctionWrapper, checked
 from ensemblemcmc.emcee.hooks import hook, is_stock
 from ensemblemcmc.emcee.moves import StretchMove
 from ensemblemcmc.emcee.moves.schedule import parse_moves
@@ -18,7 +18,6 @@ from ensemblemcmc.emcee.randomness import Randomness
 from ensemblemcmc.emcee.run import Plan, Run
 from ensemblemcmc.emcee.start import walkers_independent
 from ensemblemcmc.emcee.state import State
-from ensemblemcmc.emcee.target import checked
 from ensemblemcmc.emcee.wiring import Wiring
 from ensemblemcmc.targets.factory import Compile, check_compile
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from ensemblemcmc.diagnostics import StuckWalkerWarning
 from ensemblemcmc.diagnostics.wording import name_members
+from ensemblemcmc.emcee.density import NAN_HINT
 from ensemblemcmc.emcee.state import State
-from ensemblemcmc.emcee.target import NAN_HINT
 from ensemblemcmc.ensemble.errors import invalid_density
 from ensemblemcmc.ensemble.validation import as_positions
 from ensemblemcmc.reporting import warn
@@ -46,8 +46,8 @@ def as_coords(coords: Any, shape: tuple[int, int]) -> np.ndarray:
             f"incompatible input dimensions: the start has shape {np.shape(coords)}, but "
             f"(nwalkers, ndim) is {shape}"
         )
-    if np.asarray(coords).dtype == object:
-        coords = np.array(np.asarray(coords).tolist())
+    if (coords := np.asanyarray(coords)).dtype == object:
+        coords = np.array(coords.tolist())
     return as_positions(coords, np.longdouble if coords.dtype == np.longdouble else np.float64)
 
 

@@ -1,25 +1,18 @@
 """A sampler's density as the engine's `Target`."""
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import is_jitted
 
-from ensemblemcmc.compiling.callbacks import Callback, bind, bind_python, call
-from ensemblemcmc.compiling.jit import jitable
-from ensemblemcmc.emcee.density import Density, _FunctionWrapper, are_same
-from ensemblemcmc.emcee.names import name_parameters
+from ensemblemcmc.compiling.callbacks import bind_python
+from ensemblemcmc.emcee.blobs import missing_blobs
+from ensemblemcmc.emcee.density import NAN_HINT, Density, checked
+from ensemblemcmc.emcee.direct import Direct
 from ensemblemcmc.reporting import add_note
 from ensemblemcmc.targets.base import ENDLESS, Batch, Evaluator, Target, new_row
-from ensemblemcmc.targets.factory import Compile, as_target
-
-NAN_HINT = (
-    ' Probability function returned NaN: mend it, or pass nan_policy="reject" to reject and count '
-    "such proposals."
-)
+from ensemblemcmc.targets.factory import Compile
 
 Compute = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray | None]]
 
@@ -47,7 +40,7 @@ class SamplerTarget(Target):
             raise ValueError(f"compile=True cannot be met: {obstacle}")
         self._density, self._compute, self._has_blobs = density, compute, has_blobs
         self._obstacle = obstacle
-        self._direct = None if obstacle else _Direct(density, compile)
+        self._direct = None if obstacle else Direct(density, compile)
         self._is_direct = False
         self._announced: int | None = None
         self.proposed: list[Proposed] = []
@@ -92,8 +85,7 @@ class SamplerTarget(Target):
     def evaluator(self, batch: Batch) -> Evaluator:
         if self._direct is None or not self._is_direct:
             return Evaluator(bind_python(functools.partial(self._evaluate, batch)), new_row())
-        evaluator, count = self._direct.target.evaluator(batch), self._density.nan_count
-        return evaluator if count is None else _RejectingEvaluator(evaluator, batch, count)
+        return self._direct.evaluator(batch)
 
     def _evaluate(self, batch: Batch, start: int, stop: int) -> int:
         log_prob, blobs = self._compute(batch.positions[start:stop].copy())
@@ -138,84 +130,3 @@ class CompiledCalls:
                 add_note(error, f"Raised by the log density at position {coords[row]!r}.")
             raise
         return checked(values[: len(coords)].copy(), coords)
-
-
-def checked(log_prob: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    if not (is_valid := log_prob < np.inf).all():
-        row = np.argmin(is_valid)
-        hint = NAN_HINT if np.isnan(log_prob[row]) else ""
-        raise ValueError(
-            f"the log density is {log_prob[row]} at position {positions[row].tolist()}. "
-            f"It must be finite, or -inf outside the support.{hint}"
-        )
-    return log_prob
-
-
-def missing_blobs() -> ValueError:
-    return ValueError(
-        "log_prob_fn returns blobs, but the start has none. Pass its blobs with its log_prob, or "
-        "pass positions alone, at least one of them inside the support"
-    )
-
-
-class _Direct:
-    """The function as an ordinary target. Scripts replace its arguments, even at every step."""
-
-    def __init__(self, density: Density, compile: Compile) -> None:
-        wrapper, names = density.function, density.names
-        if type(wrapper) is not _FunctionWrapper:
-            wrapper = _FunctionWrapper(wrapper, None, None)
-        self._wrapper, self._seen = wrapper, wrapper._values()
-        args, kwargs = self._arguments()
-        function: Any = functools.partial(wrapper.f, **kwargs) if kwargs else wrapper.f
-        self._kwargs = function.keywords if kwargs else {}
-
-        def named(x: np.ndarray, *args: Any) -> Any:
-            return function(name_parameters(x, names), *args)  # type: ignore[arg-type]
-
-        self.target: Any = as_target(named if names else function, args, compile)
-
-    def prepare(self, evaluations: int, batch: Batch) -> bool:
-        values = self._wrapper._values()
-        if is_edited := not are_same(values, self._seen):
-            args, kwargs = self._arguments()
-            self.target.replace_args(args)
-            self._kwargs.update(kwargs)
-            self._seen = values
-        return self.target.prepare(evaluations, batch) or is_edited
-
-    def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Compiled code can call a Numba function by position alone."""
-        function, args, kwargs = self._wrapper.f, tuple(self._wrapper.args), self._wrapper.kwargs
-        if not (kwargs and is_jitted(function)):
-            return args, kwargs
-        bound = inspect.signature(function).bind(None, *args, **kwargs)
-        bound.apply_defaults()
-        return bound.args[1:], bound.kwargs
-
-
-class _RejectingEvaluator(Evaluator):
-    """Counts each NaN of another evaluator, and turns it into -inf."""
-
-    def __init__(self, inner: Evaluator, batch: Batch, count: np.ndarray) -> None:
-        self._inner, self._handle = inner, np.array([inner.callback.handle])
-        super().__init__(bind(_reject_nan, self._handle, batch.values, count), inner.row)
-
-    def run(self, work: Callable[[Callback, int], int], steps: int) -> int:
-        def filtered(callback: Callback, steps: int) -> int:
-            self._handle[0] = callback.handle
-            return work(self.callback, steps)
-
-        return self._inner.run(filtered, steps)
-
-
-@jitable
-def _reject_nan(
-    start: int, stop: int, handle: np.ndarray, values: np.ndarray, count: np.ndarray
-) -> int:
-    call(handle[0], start, stop)
-    for row in range(start, stop):
-        if np.isnan(values[row]):
-            values[row] = -np.inf
-            count[0] += 1
-    return 0

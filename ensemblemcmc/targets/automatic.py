@@ -114,7 +114,7 @@ class AutomaticTarget(PythonTarget):
     def _analyse(self, example: np.ndarray) -> "Plan | Refusal":
         from ensemblemcmc.targets.autocompile.plan import analyse
 
-        return analyse(self.function, self._watched_args, {}, example)
+        return analyse(self.function, self._watched_args, example)
 
     def _code(self) -> "Compiled | None":
         """The compiled function, which a copy of this target builds when it first needs it."""

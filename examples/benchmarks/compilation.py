@@ -252,7 +252,7 @@ def microseconds_per_update(state, seconds=0.03):
 def measure(function, position, args):
     """Whether `compile="auto"` compiles the function in a long run, and the rest of its row."""
     start = position + 1e-3 * np.random.default_rng(2).normal(size=(WALKERS, len(position)))
-    plan = analyse(function, args, {}, start[0])
+    plan = analyse(function, args, start[0])
     if isinstance(plan, Refusal):
         return False, f"| | | | {plan.reason} |"
     python = microseconds_per_update(em.initialize(1, function, start, args, compile=False))

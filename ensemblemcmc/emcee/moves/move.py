@@ -5,7 +5,6 @@ import numpy as np
 from ensemblemcmc.emcee import blobs
 from ensemblemcmc.emcee.hooks import hook
 from ensemblemcmc.emcee.state import State
-from ensemblemcmc.emcee.target import missing_blobs
 
 __all__ = ["Move"]
 
@@ -35,7 +34,7 @@ class Move:
         moved = rows[taken]
         if new_state.blobs is not None:
             if old_state.blobs is None:
-                raise missing_blobs()
+                raise blobs.missing_blobs()
             old_state.blobs = blobs.assign(old_state.blobs, moved, new_state.blobs[taken])
         old_state.coords[moved] = new_state.coords.take(taken, 0)
         old_state.log_prob[moved] = new_state.log_prob[taken]

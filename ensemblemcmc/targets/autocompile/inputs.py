@@ -115,9 +115,6 @@ class Inputs:
         self._preamble = w.gap()
         self._values: dict[Any, Value] = {}
 
-    def outside(self) -> Outside:
-        return Outside(self)
-
     def declare(self) -> None:
         if self.passed:
             with self.w.filling(self._preamble):

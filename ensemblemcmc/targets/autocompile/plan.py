@@ -5,7 +5,7 @@ import functools
 import hashlib
 import math
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,7 +75,7 @@ class Plan(NamedTuple):
             code, _ = _build(self.source, tuple(self.inputs.types), self.allocates)
         except Exception as error:  # Python can always run the function
             return Refusal(*self.location, f"Numba could not compile it ({type(error).__name__})")
-        return Compiled(code, self.inputs.outside(), self.dimension)
+        return Compiled(code, Outside(self.inputs), self.dimension)
 
 
 @functools.cache
@@ -104,21 +104,18 @@ def _prune(cache: Path) -> None:
 
 
 def analyse(
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    example: np.ndarray,
+    function: Callable[..., Any], args: Sequence[Any], example: np.ndarray
 ) -> Plan | Refusal:
-    """Translate `function(x, *args, **kwargs)`, without calling or compiling it.
+    """Translate `function(x, *args)`, without calling or compiling it.
 
-    The plan holds for positions as long as the example. A list `args` and a dict `kwargs` are
-    watched for edits, like everything else that the function reads.
+    The plan holds for positions as long as the example. A list `args` is watched for edits, like
+    everything else that the function reads.
     """
     eager = unrolling = False
     while True:
         translator = Translator(Writer(eager, unrolling), _origin(function))
         try:
-            return _translate(translator, function, args, kwargs, example)
+            return _translate(translator, function, args, example)
         except EditsInPlace:
             eager = True
         except Unsupported as error:
@@ -138,9 +135,7 @@ def _origin(function: Any) -> tuple[str, int]:
     return "<built-in>", 1
 
 
-def _translate(
-    translator: Translator, function: Any, args: Any, kwargs: Any, example: np.ndarray
-) -> Plan:
+def _translate(translator: Translator, function: Any, args: Any, example: np.ndarray) -> Plan:
     w, inputs, start = translator.w, translator.inputs, translator.location
     if example.dtype != np.float64:
         raise Unsupported(f"sampling in {example.dtype} is not compiled")
@@ -149,7 +144,7 @@ def _translate(
     x = Array(shape, FLOAT, lambda index: Scalar(f"x[{index[0].code}]", FLOAT, faithful=True))
     x = arrays.copy(w, x) if w.eager else x
     given = unpack(inputs, inputs.lift(args if type(args) is list else tuple(args)))
-    result = translator.call(inputs.lift(function), [x, *given], inputs.entries(kwargs))
+    result = translator.call(inputs.lift(function), [x, *given], {})
     if isinstance(result, Array) and result.shape == (ONE,):
         result = arrays.row(w, result, ZERO)
     if not isinstance(result, Scalar) or result.dtype == BOOL:

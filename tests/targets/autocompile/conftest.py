@@ -1,3 +1,4 @@
+import functools
 import math
 
 import numpy as np
@@ -20,7 +21,8 @@ AWKWARD = np.concatenate(
 @pytest.fixture(scope="session")
 def compiled():
     def build(function, *args, **kwargs):
-        plan = analyse(function, args, kwargs, ORDINARY[0])
+        function = functools.partial(function, **kwargs) if kwargs else function
+        plan = analyse(function, args, ORDINARY[0])
         result = plan if isinstance(plan, Refusal) else plan.compile()
         assert not isinstance(result, Refusal), str(result)
         return result
@@ -54,7 +56,7 @@ def check(compiled, compare):
 @pytest.fixture(scope="session")
 def refusal():
     def refuse(function, *args):
-        result = analyse(function, args, {}, ORDINARY[0])
+        result = analyse(function, args, ORDINARY[0])
         assert isinstance(result, Refusal)
         return result
 

@@ -77,7 +77,7 @@ def compare(seed):
     body.append("return a + 2 * b + 3 * c + (u + 2 * v + 3 * w) @ DATA + sum(seen) + p['k']")
     source, namespace = PRELUDE + "\n".join("    " + line for line in body), dict(globals())
     exec(source, namespace)
-    plan = analyse(namespace["program"], (), {}, np.zeros(3))
+    plan = analyse(namespace["program"], (), np.zeros(3))
     if isinstance(plan, Refusal):
         assert "Error" not in plan.reason, source
         return 0

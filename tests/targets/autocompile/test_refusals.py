@@ -223,7 +223,7 @@ def test_warnings_that_would_raise(refusal):
 @pytest.mark.parametrize("dtype", [np.float32, np.longdouble])
 def test_other_precisions(dtype):
     if np.dtype(dtype) != np.float64:
-        assert "sampling in" in analyse(lambda x: x[0], (), {}, np.ones(2, dtype)).reason
+        assert "sampling in" in analyse(lambda x: x[0], (), np.ones(2, dtype)).reason
 
 
 def test_a_huge_structure_is_refused_without_reading_it_all(refusal):
@@ -233,7 +233,7 @@ def test_a_huge_structure_is_refused_without_reading_it_all(refusal):
 
 def test_the_break_even_falls_as_python_gets_dearer():
     def break_even(function, size):
-        return analyse(function, (np.ones(size),), {}, np.ones(2)).break_even
+        return analyse(function, (np.ones(size),), np.ones(2)).break_even
 
     def whole(x, y):
         return np.sum(np.exp(x[0] * y))
