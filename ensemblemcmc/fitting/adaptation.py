@@ -8,6 +8,7 @@ import numpy as np
 from ensemblemcmc.diagnostics.wording import name_members
 from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.ensemble.update import Walkers
+from ensemblemcmc.fitting.arrivals import find_arrivals
 from ensemblemcmc.fitting.learning.training import Sample, Training
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.fitting.review import Review
@@ -121,15 +122,11 @@ def _sample(draws: History, time: float) -> Sample:
     length, walkers, dim = draws.positions.shape
     most_rows = min(2000 + 3 * dim * dim, 40_000)
     stride = math.ceil(length / max(most_rows // walkers, 2))
-    positions, logdensities = (array.swapaxes(0, 1) for array in draws[:2])
-    is_new = np.ones(logdensities.shape, bool)
-    is_new[:, 1:] = (positions[:, 1:] != positions[:, :-1]).any(axis=2)
-    walker, arrival = np.nonzero(is_new)
-    stays = np.diff(np.flatnonzero(is_new), append=is_new.size)
+    walker, arrival, stays = find_arrivals(draws.positions)
     counts = (arrival + stays) // stride - arrival // stride  # among every `stride`-th draw
     # The longest stays show where the moves fail, and are too few to survive thinning.
     is_long = stays > np.sort(stays)[-min(most_rows // 10, len(stays))]
     worth = np.where(is_long, stays / stride, counts) * min(stride / time, 1)
     kept = worth > 0
-    rows = walker[kept], arrival[kept]
-    return Sample(positions[rows], logdensities[rows], worth[kept], rows[0] % 3 == 0)
+    rows = arrival[kept], walker[kept]
+    return Sample(draws.positions[rows], draws.logdensities[rows], worth[kept], rows[1] % 3 == 0)

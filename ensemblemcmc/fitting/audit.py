@@ -14,6 +14,7 @@ import numpy as np
 from ensemblemcmc.diagnostics.scales import spans_many_scales
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
 from ensemblemcmc.ensemble.records import History
+from ensemblemcmc.fitting.arrivals import find_arrivals
 from ensemblemcmc.fitting.factors import inverse, spread_of
 from ensemblemcmc.fitting.learning.mixtures import Mixture, enclosing, weak_spots
 from ensemblemcmc.fitting.search.atlas import Peak
@@ -44,16 +45,18 @@ class Audit:
         moves: list[Any] = [mixture.moves[i] for i in np.argsort(mixture.weights)[::-1]]
         self._move = next(move for move in moves if hasattr(move, "log_density"))
         self._bounds, self._tolerance = bounds, min(_TOLERANCE / ess**0.5, _MOST_MISSED)
-        positions = draws.positions.reshape(-1, len(bounds.lower))
-        log_weights = draws.logdensities.ravel() - self._move.log_density(positions)
+        arrivals = find_arrivals(draws.positions)
+        positions, logdensities = (array[arrivals.draw, arrivals.walker] for array in draws[:2])
+        weighed = logdensities - self._move.log_density(positions)
+        log_weights = np.repeat(weighed, arrivals.stays)
         self._log_evidence = -_log_mean_exp(-log_weights)
         self._levels, self._usual = (
             np.quantile(log_weights, 1 - _TOP_SHARES),
             np.median(log_weights),
         )
-        self._log_weights, distinct = np.unique(log_weights, return_index=True)
+        self._log_weights, distinct = np.unique(weighed, return_index=True)
         self._points, log_jacobians = to_free(bounds, positions[distinct])
-        self._heights = draws.logdensities.ravel()[distinct] + log_jacobians
+        self._heights = logdensities[distinct] + log_jacobians
         self._shape = spread_of(self._points)
         #: As a funnel does, where an audit of the usual size can overlook the neck.
         self.spans_many_scales = spans_many_scales(self._heights, len(self._shape))

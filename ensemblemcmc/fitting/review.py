@@ -7,6 +7,7 @@ import numpy as np
 
 from ensemblemcmc import diagnostics
 from ensemblemcmc.diagnostics.wording import listing
+from ensemblemcmc.fitting.arrivals import find_arrivals
 from ensemblemcmc.fitting.factors import spread_of
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.results.result import Result
@@ -41,7 +42,7 @@ def review(result: Result, problem: Problem) -> Review:
         for measure in (diagnostics.ess_bulk, diagnostics.ess_tail)
     )
     level_done = min(level_bulk, level_tail) / (_LOG_DENSITY_SHARE * problem.needed_ess)
-    stay = _longest_stay(result.positions)
+    stay = int(find_arrivals(result.positions).stays.max())
     stay_done = _LONGEST_STAY * heights.size / (stay * problem.needed_ess)
     objections = []
     if level_done < 1:
@@ -89,12 +90,6 @@ def require_resolved(positions: np.ndarray, problem: Problem) -> None:
             "If the data fix only a combination of parameters, give each a proper prior; otherwise "
             "measure it from a nearby origin."
         )
-
-
-def _longest_stay(positions: np.ndarray) -> int:
-    arrivals = np.ones(positions.shape[1::-1], bool)
-    arrivals[:, 1:] = (positions[1:] != positions[:-1]).any(axis=2).T
-    return int(np.diff(np.flatnonzero(arrivals), append=arrivals.size).max())
 
 
 def _stranded(result: Result) -> list[int]:

@@ -16,10 +16,12 @@ from ensemblemcmc.targets.bounds import Bounds
 _SCORES = np.linspace(-2.5, 2.5, 21)
 _SKEWS = np.linspace(-1.2, 1.2, 25)
 _POWERS = 2 ** np.linspace(-1.5, 0.75, 10)
+_MOST_ENTRIES = 250_000  # of the positions; each parameter's choice is clear from far fewer
 
 
-def propose_charts(sample: Sample, bounds: Bounds) -> list[Chart]:
-    """The best chart without warps and, if any helps, the best with them."""
+def propose_charts(sample: Sample, bounds: Bounds, with_free: bool) -> list[Chart]:
+    """The best chart without warps, the best with them and, if asked for, the free coordinates."""
+    sample = Sample._make(array[:: 1 + sample.positions.size // _MOST_ENTRIES] for array in sample)
     dim, size = len(bounds.lower), sample.worth.sum()
     weights = sample.worth / size
     plain = [as_chart(None, None, dim), as_chart(limits(bounds), None, dim)]
@@ -30,6 +32,8 @@ def propose_charts(sample: Sample, bounds: Bounds) -> list[Chart]:
     unwarped = min((_descend(costs[:2], correlations, np.full(dim, k)) for k in (1, 0)), key=_first)
     warped = _descend(costs, correlations, unwarped[1].copy())
     choices = [unwarped[1], warped[1]] if warped[1].max() > 1 else [unwarped[1]]
+    if with_free and (unwarped[1] == 0)[np.isfinite(limits(bounds)).any(axis=1)].any():
+        choices.append(np.ones(dim, int))
     return [_assembled(options, choice) for choice in choices]
 
 

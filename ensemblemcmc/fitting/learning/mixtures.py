@@ -21,9 +21,9 @@ class Mixture(NamedTuple):
     priors: np.ndarray  # the Cholesky factors of the shapes to keep where the points say little
     dof: float
 
-    def squared_radii(self, points: np.ndarray) -> np.ndarray:
-        white = _whitened(points, self.means, self.choleskys)
-        return np.einsum("kin,kin->kn", white, white)
+    def whitened(self, points: np.ndarray) -> np.ndarray:
+        """Of shape (components, dim, points)."""
+        return inverse(self.choleskys) @ (np.ascontiguousarray(points.T) - self.means[..., None])
 
     def explain(self, squared_radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density of each point, and each component's share of it."""
@@ -36,7 +36,7 @@ class Mixture(NamedTuple):
         return largest + np.log(total), shares / total
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        return self.explain(self.squared_radii(points))[0]
+        return self.explain(_squares(self.whitened(points)))[0]
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         picks = rng.choice(len(self.weights), count, p=self.weights)
@@ -47,9 +47,8 @@ class Mixture(NamedTuple):
 
 def enclosing(points: np.ndarray, worth: np.ndarray, prior: np.ndarray) -> Mixture:
     """One heavy-tailed component around a few points."""
-    pulls, priors = worth[None] / worth.sum(), prior[None]
-    means, choleskys = _moments(points, pulls, priors, worth.sum(keepdims=True))
-    return Mixture(np.ones(1), means, choleskys, priors, 7.5)
+    guess = Mixture(np.ones(1), points[:1], prior[None], prior[None], 7.5)
+    return _refitted(guess, guess.whitened(points), worth[None], worth.sum(keepdims=True))
 
 
 def outpost(mixture: Mixture, points: np.ndarray, row: int) -> Mixture:
@@ -58,11 +57,12 @@ def outpost(mixture: Mixture, points: np.ndarray, row: int) -> Mixture:
     As in the incremental mixture importance sampling of Raftery and Bao (2010).
     """
     centre, count = points[[row]], min(10 + 3 * points.shape[1], len(points))
-    priors = mixture.choleskys[mixture.explain(mixture.squared_radii(centre))[1].argmax(axis=0)]
-    white = _whitened(points, centre, priors)[0]
-    near = white[:, np.argsort(np.vecdot(white.T, white.T), kind="stable")[:count]]
-    roots = _denoised_roots(np.nan_to_num(near @ near.T / count)[None], np.array([count]))
-    return Mixture(np.ones(1), centre, np.tril(priors @ roots), priors, 3.3)
+    priors = mixture.choleskys[mixture.explain(_squares(mixture.whitened(centre)))[1].argmax(0)]
+    patch = Mixture(np.ones(1), centre, priors, priors, 3.3)
+    white = patch.whitened(points)
+    near = white[..., np.argsort(_squares(white)[0], kind="stable")[:count]]
+    roots = _denoised_roots(np.nan_to_num(near @ near.mT / count), np.array([count]))
+    return patch._replace(choleskys=np.tril(priors @ roots))
 
 
 def weak_spots(heights: np.ndarray, log_weights: np.ndarray, count: int) -> list[np.ndarray]:
@@ -73,9 +73,9 @@ def weak_spots(heights: np.ndarray, log_weights: np.ndarray, count: int) -> list
 
 def refine(mixture: Mixture, points: np.ndarray, worth: np.ndarray, steps: int) -> Mixture:
     """Improve the fit. `worth` is in independent draws. A component with too few is dropped."""
-    dim, score = points.shape[1], -np.inf
+    points, dim, score = np.asfortranarray(points), points.shape[1], -np.inf
     for step in range(steps):
-        radii = mixture.squared_radii(points)
+        radii = _squares(white := mixture.whitened(points))
         log_densities, shares = mixture.explain(radii)
         before, score = score, np.average(log_densities, weights=worth)
         if step > 4 and abs(score - before) < _TOLERANCE:
@@ -88,12 +88,12 @@ def refine(mixture: Mixture, points: np.ndarray, worth: np.ndarray, steps: int) 
         alive = sizes**2 > (4 + dim / 2) * np.vecdot(shares, shares)
         if not alive.any():
             break
-        # Dividing by their own sum speeds the scale's convergence (Kent, Tyler and Vardi 1994).
-        pulls = (shares / (mixture.dof + radii))[alive]
-        pulls /= pulls.sum(axis=1, keepdims=True)
-        priors, sizes = mixture.priors[alive], sizes[alive]
-        means, choleskys = _moments(points, pulls, priors, sizes)
-        mixture = Mixture(sizes / sizes.sum(), means, choleskys, priors, mixture.dof)
+        pulls = shares / (mixture.dof + radii)
+        if not alive.all():
+            arrays = (array[alive] for array in (*mixture[:-1], white, pulls, sizes))
+            weights, means, choleskys, priors, white, pulls, sizes = arrays
+            mixture = Mixture(weights, means, choleskys, priors, mixture.dof)
+        mixture = _refitted(mixture, white, pulls, sizes)
     return mixture
 
 
@@ -103,8 +103,7 @@ def splits(mixture: Mixture, points: np.ndarray, worth: np.ndarray) -> Iterator[
     Across the direction of the most unusual kurtosis, which suits modes and curved ridges; and
     across that in which the spread grows, which suits a hierarchy.
     """
-    white = _whitened(points, mixture.means, mixture.choleskys)
-    radii = np.einsum("kin,kin->kn", white, white)
+    radii = _squares(white := mixture.whitened(points))
     pulls = mixture.explain(radii)[1] * worth / (mixture.dof + radii)
     radii = np.minimum(radii, 4 * points.shape[1] + 10)
     sizes, directions = np.linalg.eigh(np.nan_to_num((white * (pulls * radii)[:, None]) @ white.mT))
@@ -128,19 +127,24 @@ def _cut(mixture: Mixture, across: np.ndarray) -> Mixture:
     )
 
 
-def _moments(
-    points: np.ndarray, pulls: np.ndarray, priors: np.ndarray, sizes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A mean and a Cholesky factor for each row of `pulls`, which sums to 1."""
-    means = pulls @ points
-    white = _whitened(points, means, priors)
-    scatters = np.nan_to_num((white * pulls[:, None]) @ white.mT, posinf=0, neginf=0)
-    return means, np.tril(priors @ _denoised_roots(scatters, sizes))
+def _refitted(mixture: Mixture, white: np.ndarray, pulls: np.ndarray, sizes: np.ndarray) -> Mixture:
+    """Each component from its row of `pulls` on its `white` points, which are spoiled."""
+    # Dividing by their own sum speeds the scale's convergence (Kent, Tyler and Vardi 1994).
+    pulls = pulls / pulls.sum(axis=1, keepdims=True)
+    shifts = white @ pulls[..., None]
+    white -= shifts
+    white *= np.sqrt(pulls)[:, None]
+    turns = inverse(mixture.priors) @ mixture.choleskys
+    scatters = np.nan_to_num(turns @ (white @ white.mT) @ turns.mT, posinf=0, neginf=0)
+    return mixture._replace(
+        weights=sizes / sizes.sum(),
+        means=mixture.means + (mixture.choleskys @ shifts)[..., 0],
+        choleskys=np.tril(mixture.priors @ _denoised_roots(scatters, sizes)),
+    )
 
 
-def _whitened(points: np.ndarray, means: np.ndarray, choleskys: np.ndarray) -> np.ndarray:
-    """Of shape (components, dim, points)."""
-    return inverse(choleskys) @ (np.ascontiguousarray(points.T) - means[..., None])
+def _squares(white: np.ndarray) -> np.ndarray:
+    return np.einsum("kin,kin->kn", white, white)
 
 
 def _log_t(squared_radii: np.ndarray, dof: float, dim: int) -> np.ndarray:

@@ -22,7 +22,7 @@ from ensemblemcmc.fitting.learning.training import Offer, Sample, Training
 from ensemblemcmc.fitting.search.atlas import TEMPERATURE
 from ensemblemcmc.targets.bounds import from_free
 
-_MOST_COMPONENTS = 16
+_MOST_COMPONENTS, _FEW_DIMENSIONS = 16, 20
 _LEAST_GAIN = 0.02  # in held-out log density, for twice as many components
 _WEAK_EXCESS = 0.7  # of log importance weights over their median
 _CLOSE_FIT = 0.25  # a scatter of log importance weights that leaves little to gain
@@ -44,6 +44,13 @@ class Fit(NamedTuple):
     log_jacobians: np.ndarray
     mixture: Mixture
 
+    def restored(self, mixture: Mixture) -> Mixture:
+        """In the chart's own coordinates."""
+        return mixture._replace(
+            means=self.origin + self.unit * mixture.means,
+            choleskys=np.tril(self.unit[:, None] * mixture.choleskys),
+        )
+
 
 def learn_students(training: Training) -> Iterator[Offer]:
     settings = _settings(training)
@@ -58,8 +65,9 @@ def _settings(training: Training) -> dict[str, Any]:
         chart = as_chart(limits(training.bounds), None, dim)
         mixture, patches = _of_peaks(training, chart), []
     else:
-        chart, mixture = _fitted(training, training.sample)
-        patches = list(_patches(training.sample, chart, mixture))
+        fit = _fitted(training, training.sample)
+        chart, mixture = fit.chart, fit.restored(fit.mixture)
+        patches = [(fit.restored(patch), share) for patch, share in _patches(fit, training.sample)]
     # Tails heavier than the best fit's cost a little speed; lighter ones trap walkers.
     dof = min(max(0.7 * mixture.dof, 1), 15 + 3 * dim)
     parts = [
@@ -91,15 +99,15 @@ def _of_peaks(training: Training, chart: Chart) -> Mixture:
     return Mixture(weights / weights.sum(), means, choleskys, choleskys, 7.0 + dim)
 
 
-def _fitted(training: Training, sample: Sample) -> tuple[Chart, Mixture]:
+def _fitted(training: Training, sample: Sample) -> Fit:
     """The chart and the number of components are those that best predict the held-out walkers."""
-    charts = propose_charts(sample, training.bounds)
-    if len(training.peaks) > 1:  # the draws may be far from Gaussian in any chart
-        charts.append(as_chart(limits(training.bounds), None, sample.positions.shape[1]))
+    # With several peaks, the draws may be far from Gaussian in any chart.
+    charts = propose_charts(sample, training.bounds, with_free=len(training.peaks) > 1)
     starts = [fit for chart in charts for fit in _starts(training, sample, chart)]
     best = fit = max((_trained(fit, sample, 12) for fit in starts), key=lambda f: _score(f, sample))
-    failures = 0
-    while failures < 2 and 2 * len(fit.mixture.means) <= _MOST_COMPONENTS:
+    # A ring gains nothing until it is cut twice. In many dimensions no sample could show one.
+    failures, patience = 0, 2 if len(fit.unit) <= _FEW_DIMENSIONS else 1
+    while failures < patience and 2 * len(fit.mixture.means) <= _MOST_COMPONENTS:
         if _scatter(best, sample) < _CLOSE_FIT:
             break
         fit = _doubled(fit, sample)
@@ -108,12 +116,7 @@ def _fitted(training: Training, sample: Sample) -> tuple[Chart, Mixture]:
             best = fit
         else:
             failures += 1 if gain > -_LEAST_GAIN else 2
-    mixture = refine(best.mixture, best.points, sample.worth, 4)
-    means, choleskys = (
-        best.origin + best.unit * mixture.means,
-        best.unit[:, None] * mixture.choleskys,
-    )
-    return best.chart, mixture._replace(means=means, choleskys=np.tril(choleskys))
+    return best._replace(mixture=refine(best.mixture, best.points, sample.worth, 4))
 
 
 def _doubled(fit: Fit, sample: Sample) -> Fit:
@@ -125,10 +128,9 @@ def _doubled(fit: Fit, sample: Sample) -> Fit:
     return max(rivals, key=lambda rival: _score(rival, sample))
 
 
-def _patches(sample: Sample, chart: Chart, mixture: Mixture) -> Iterator[tuple[Mixture, float]]:
+def _patches(fit: Fit, sample: Sample) -> Iterator[tuple[Mixture, float]]:
     """The likelihood cares little for rare places where the fit is far too low; walkers stick."""
-    points, log_slopes = charted(chart, sample.positions)
-    heights = sample.logdensities + log_slopes.sum(axis=1)
+    points, mixture, heights = fit.points, fit.mixture, sample.logdensities + fit.log_jacobians
     log_weights = heights - mixture.log_density(points)
     shape = spread_of(points)
     for rows in weak_spots(heights, log_weights, max(20 + 3 * len(shape), len(points) // 50)):
@@ -165,9 +167,9 @@ def _starts(training: Training, sample: Sample, chart: Chart) -> Iterator[Fit]:
     roots = peaks.choleskys / unit[:, None]
     shaped = Mixture(peaks.weights, (peaks.means - origin) / unit, roots, roots, 11.0)
     round_ = Mixture(np.ones(1), np.zeros((1, len(unit))), identity, identity, 11.0)
-    log_jacobians = log_slopes.sum(axis=1) + np.log(unit).sum()
+    points, log_jacobians = (points - origin) / unit, log_slopes.sum(axis=1) + np.log(unit).sum()
     for mixture in round_, shaped:
-        yield Fit(chart, origin, unit, (points - origin) / unit, log_jacobians, mixture)
+        yield Fit(chart, origin, unit, points, log_jacobians, mixture)
 
 
 def _trained(fit: Fit, sample: Sample, steps: int) -> Fit:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ensemblemcmc.fitting.factors import triangular
 from ensemblemcmc.fitting.search.climbing import Ascent, climb
 from ensemblemcmc.fitting.search.survey import Site
 from ensemblemcmc.fitting.search.tasks import Task, value_at
@@ -35,13 +34,12 @@ class Hill:
     uphill: "Hill | None" = None  # a higher hill, to which a curved path leads without a dip
     tried: list["Hill"] = field(default_factory=list)  # to which such a path has been sought
 
-    def __post_init__(self) -> None:
-        self.move_top(self.top)
-
     def move_top(self, site: Site) -> None:
-        self.top, self.log_mass = site, site.log_mass
-        self._whitening = site.whitening
-        self.uphill, self.tried = None, []
+        self.top, self.uphill, self.tried = site, None, []
+
+    @property
+    def log_mass(self) -> float:
+        return self.top.log_mass
 
     @property
     def summit(self) -> "Hill":
@@ -49,7 +47,7 @@ class Hill:
 
     def distance(self, point: np.ndarray) -> float:
         """In widths."""
-        return float(np.linalg.norm((point - self.top.point) @ self._whitening))
+        return float(np.linalg.norm((point - self.top.point) @ self.top.whitening))
 
     def explains(self, point: np.ndarray, height: float) -> bool:
         """Whether a point is in the bulk of this hill, at about the height to be expected."""
@@ -133,4 +131,4 @@ def stays_above(floor: float, start: np.ndarray, end: np.ndarray) -> Task[bool]:
 
 def _peak(site: Site, is_top: bool) -> Peak:
     mean = site.point + site.frame @ site.inward / 2
-    return Peak(mean, triangular(site.frame), site.log_mass, is_top)
+    return Peak(mean, site.cholesky, site.log_mass, is_top)

@@ -6,6 +6,7 @@ no probability. Of the sites that it passes, it keeps the one with the most heig
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -95,4 +96,4 @@ def _learn_curvature(site: Site, step: np.ndarray, earlier_slope: np.ndarray) ->
         return site
     turn = np.eye(len(step)) + np.outer(step, step / np.sqrt(curvature * (step @ step)))
     turn -= np.outer(step, change / curvature)
-    return site._replace(frame=site.frame @ turn, slope=site.slope @ turn)
+    return replace(site, frame=site.frame @ turn, slope=site.slope @ turn)

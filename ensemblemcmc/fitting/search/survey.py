@@ -4,7 +4,8 @@ Probes that large pass over noise, kinks and single precision, where small diffe
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,8 @@ _WIDEST = 1e120  # for a flat direction; its square is still finite
 _LEAST_CURVATURE = 1e-4
 
 
-class Site(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Site:
     """A point in free coordinates, and the Gaussian that fits the density there."""
 
     point: np.ndarray
@@ -27,14 +29,18 @@ class Site(NamedTuple):
     slope: np.ndarray  # along each column
     inward: np.ndarray  # for each column, 1 or -1 to point away from an edge of the support, or 0
 
-    @property
-    def log_volume(self) -> float:
-        return float(np.log(triangular(self.frame).diagonal()).sum())
+    @cached_property
+    def cholesky(self) -> np.ndarray:
+        return triangular(self.frame)
 
-    @property
+    @cached_property
+    def log_volume(self) -> float:
+        return float(np.log(self.cholesky.diagonal()).sum())
+
+    @cached_property
     def whitening(self) -> np.ndarray:
         """Right-multiplying offsets by it gives them lengths in widths."""
-        return inverse(triangular(self.frame)).T
+        return inverse(self.cholesky).T
 
     @property
     def log_mass(self) -> float:
