@@ -2,20 +2,16 @@
 
 import numpy as np
 
-from ensemblemcmc.reporting import add_note
+from ensemblemcmc.reporting import add_note, shown
 
 
 class FailedStateError(RuntimeError):
     """The state stopped inside a sweep, and needs `recover()` before further use."""
 
 
-def _shown(array: np.ndarray) -> str:
-    return np.array2string(array, separator=", ", floatmode="unique", threshold=100)
-
-
 def _where(walker_id: int, position: np.ndarray, sweep: int | None) -> str:
     when = "at the start" if sweep is None else f"in sweep {sweep}"
-    return f"for walker {walker_id} {when}, at position {_shown(position)}"
+    return f"for walker {walker_id} {when}, at position {shown(position)}"
 
 
 def note_position(
@@ -31,8 +27,8 @@ def note_positions(
     if len(walker_ids) == 1:
         note_position(error, walker_ids[0], positions[0], sweep)
     else:
-        where = f"for walkers {_shown(walker_ids)} in sweep {sweep}, at positions"
-        add_note(error, f"Raised by the batch function {where}\n{_shown(positions)}")
+        where = f"for walkers {shown(walker_ids)} in sweep {sweep}, at positions"
+        add_note(error, f"Raised by the batch function {where}\n{shown(positions)}")
 
 
 def invalid_density(

@@ -31,6 +31,10 @@ class Executor:
     def evaluator(self, target: Target, batch: Batch) -> Evaluator:
         return target.evaluator(batch)
 
+    def checking_calls(self, target: Target) -> int:
+        """How often this has called `target` to check its workers, beyond the rows of batches."""
+        return 0
+
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function` of each item, in order. An exception arrives as itself."""
         return [function(item) for item in items]

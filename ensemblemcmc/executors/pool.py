@@ -2,8 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -25,6 +27,9 @@ class PoolExecutor(Executor):
     """
 
     pool: Any
+    _checks: WeakKeyDictionary[Target, int] = field(
+        default_factory=WeakKeyDictionary, init=False, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
         require_pool(self.pool)
@@ -34,8 +39,12 @@ class PoolExecutor(Executor):
         if not target.divisible:
             return serial
         density = _Density(target, target.is_compiled, batch.values.dtype)
-        original = None if shares_memory(self.pool) else target
-        return _PoolEvaluator(PoolMap(self.pool, density, exact=True), batch, serial.row, original)
+        is_trusted = shares_memory(self.pool) or target in self._checks
+        check = None if is_trusted else partial(self._require_agreement, target)
+        return _PoolEvaluator(PoolMap(self.pool, density, exact=True), batch, serial.row, check)
+
+    def checking_calls(self, target: Target) -> int:
+        return self._checks.get(target, 0)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return PoolMap(self.pool, function, exact=True)(items)
@@ -49,42 +58,50 @@ class PoolExecutor(Executor):
         density = _Density(target, target.is_compiled, np.float64)
         return self.map(density, [_Errand(function, item) for item in items])
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.pool,)
+
+    def _require_agreement(self, target: Target, positions: np.ndarray, values: np.ndarray) -> None:
+        """Imported modules do not travel, so a worker's may hold other data than the caller's."""
+        best = np.argmax(np.where(np.isfinite(values), values, -np.inf))
+        here = target(positions[best].copy())
+        agrees = same_density(here, values[best], positions)
+        # A density that differs from itself is noisy, and cannot be compared.
+        if not agrees and here == target(positions[best].copy()):
+            raise RuntimeError(
+                f"a worker's log density is {values[best]} where this process's is {here}. Workers "
+                "have their own copies of imported modules: set a module's data and finish editing "
+                "it before the pool starts, or pass the data in args"
+            )
+        self._checks[target] = self.checking_calls(target) + (1 if agrees else 2)
+
 
 class _Errand(NamedTuple):
     function: Callable[[Target, Any], Any]
     item: Any
 
 
-def _require_agreement(target: Target, positions: np.ndarray, values: np.ndarray) -> None:
-    """Imported modules do not travel, so a worker's copy may hold other data than the caller's."""
-    best = np.nanargmax(values)
-    here = target(positions[best].copy())
-    # A density that differs from itself is noisy, and cannot be compared.
-    if not same_density(here, values[best], positions) and here == target(positions[best].copy()):
-        raise RuntimeError(
-            f"a worker's log density is {values[best]} where this process's is {here}. Workers "
-            "have their own copies of imported modules: set a module's data and finish editing it "
-            "before the pool starts, or pass the data in args"
-        )
-
-
 class _PoolEvaluator(Evaluator):
     def __init__(
-        self, densities: PoolMap, batch: Batch, failed_row: np.ndarray, original: Target | None
+        self,
+        densities: PoolMap,
+        batch: Batch,
+        failed_row: np.ndarray,
+        check: Callable[[np.ndarray, np.ndarray], None] | None,
     ) -> None:
-        """The first finite value from the workers is compared with that of `original`."""
+        """`check` gets the first positions for which the workers give a finite value."""
 
         def evaluate(start: int, stop: int) -> int:
-            nonlocal original
+            nonlocal check
             try:
                 batch.values[start:stop] = densities(batch.positions[start:stop])
             except Exception:
                 if densities.failed_index is not None:
                     failed_row[0] = start + densities.failed_index
                 raise
-            if original is not None and np.isfinite(batch.values[start:stop]).any():
-                _require_agreement(original, batch.positions[start:stop], batch.values[start:stop])
-                original = None
+            if check and np.isfinite(batch.values[start:stop]).any():
+                check(batch.positions[start:stop], batch.values[start:stop])
+                check = None
             return 0
 
         super().__init__(bind_python(evaluate), failed_row)

@@ -1,7 +1,7 @@
 """The file from which a killed `fit` resumes."""
 
 import os
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,11 +26,6 @@ from ensemblemcmc.targets.agreement import another_density, require_same_density
 _NEGLIGIBLE = 100.0  # a fall in log density
 
 
-class Saved(NamedTuple):
-    problem: Problem
-    window: Window | None  # None if the run was still searching
-
-
 class Recorder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.file = CheckpointFile(path, "fit checkpoint", version=1)
@@ -53,8 +48,11 @@ class Recorder:
 
         self.file.save(record, plan.number, rows_from)
 
-    def load(self, problem: Problem, rig: Rig) -> Saved:
-        """The saved run's start, walkers, key and ledger replace those in `problem` and `rig`."""
+    def load(self, problem: Problem, rig: Rig) -> tuple[Problem, Window | None]:
+        """The saved run's start, walkers, key and ledger replace those in `problem` and `rig`.
+
+        There is no window if it was still searching.
+        """
         record, rows = self.file.load(lambda record: record.get("plan", {}).get("number"))
         if not np.array_equal(record["bounds"], limits(problem.bounds)):
             raise ValueError(
@@ -70,11 +68,11 @@ class Recorder:
             if len(first) and first.max() > -np.inf:
                 walkers = Walkers(problem.start[: len(first)], first)
                 self._require_same_target(rig, walkers)
-            return Saved(problem, None)
+            return problem, None
         ensemble, plan = Checkpoint.from_record(record["ensemble"]), _plan(record["plan"])
         self._require_same_target(rig, ensemble.walkers, History(**rows))
         state = rig.resume(ensemble, plan.tuned.mixture)
-        return Saved(problem, Window(rig, plan, state, History(**rows)))
+        return problem, Window(rig, plan, state, History(**rows))
 
     def _require_same_target(self, rig: Rig, walkers: Walkers, *draws: History) -> None:
         """A changed prior may differ only in a tail, or only where it was -inf."""

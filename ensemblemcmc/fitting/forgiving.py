@@ -41,11 +41,11 @@ class ForgivingExecutor(Executor):
 
     def evaluator(self, target: Target, batch: Batch) -> Evaluator:
         strict = self.executor.evaluator(target, batch)
-        return _GuardedEvaluator(strict, Guard(strict, batch, self.outside, self.forgives))
+        return _GuardedEvaluator(strict, _Guard(strict, batch, self.outside, self.forgives))
 
 
 class _GuardedEvaluator(Evaluator):
-    def __init__(self, strict: Evaluator, guard: "Guard") -> None:
+    def __init__(self, strict: Evaluator, guard: "_Guard") -> None:
         super().__init__(bind_python(guard), strict.row)
         self._strict = strict
 
@@ -53,7 +53,7 @@ class _GuardedEvaluator(Evaluator):
         return self._strict.take_failed_rows()
 
 
-class Guard:
+class _Guard:
     """A callback for rows of `batch`. It leaves in place a NaN that it does not forgive."""
 
     def __init__(

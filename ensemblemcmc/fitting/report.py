@@ -6,7 +6,9 @@ from ensemblemcmc.diagnostics.wording import listing
 from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.fitting.factors import inverse
 from ensemblemcmc.fitting.problem import Problem
+from ensemblemcmc.fitting.rig import Rig
 from ensemblemcmc.fitting.search.atlas import Peak
+from ensemblemcmc.fitting.search.seeding import Findings
 from ensemblemcmc.fitting.window import Window
 from ensemblemcmc.results.result import Result
 from ensemblemcmc.targets.bounds import to_free
@@ -20,34 +22,30 @@ _FORGIVEN = (
 
 
 def report(
-    problem: Problem, window: Window | None, evaluations: int, objections: list[str]
+    problem: Problem, rig: Rig, window: Window | None, evaluations: int, objections: list[str]
 ) -> Result:
     """Without a window, the result has no draws."""
     shape = 0, problem.walkers, len(problem.names)
     draws = window.draws() if window else History(np.empty(shape), np.empty(shape[:2]))
-    result = Result(
+    findings = window.plan.findings if window else Findings([], [], [])
+    notes = findings.notes + _modes(problem, findings.peaks, draws.positions.reshape(-1, shape[2]))
+    if failure := rig.outside.failure:
+        notes.append(_FORGIVEN.format(failure))
+    return Result(
         draws.positions,
         draws.logdensities,
         coupled=True,
         evaluations=evaluations,
         names=problem.names,
         required_ess=problem.ess,
-        objections=objections,
-    )
-    if not window:
-        return result
-    plan = window.plan
-    notes = plan.findings.notes + _modes(problem, plan.findings.peaks, result.samples)
-    if failure := window.rig.outside.failure:
-        notes.append(_FORGIVEN.format(failure))
-    return result.replace(
         notes=notes,
-        objections=[*objections, *plan.findings.objections],
+        objections=[*objections, *findings.objections],
         metadata={
-            "warmup_evaluations": evaluations - window.evaluations,
-            "thin": plan.thin,
-            "moves": plan.tuned.shares,
-            "compiled": window.rig.target.is_compiled,
+            "sampler": "ensemble",
+            "warmup_evaluations": evaluations - (window.evaluations if window else 0),
+            "thin": window.plan.thin if window else 1,
+            "moves": window.plan.tuned.shares if window else {},
+            "compiled": rig.target.is_compiled,
         },
     )
 
@@ -55,8 +53,7 @@ def report(
 def _modes(problem: Problem, peaks: list[Peak], samples: np.ndarray) -> list[str]:
     tops = [peak for peak in peaks if peak.is_top]
     modes = np.array([top.mode for top in tops])
-    count = modes.max() + 1
-    if count == 1 or not len(samples):
+    if not len(samples) or (count := modes.max() + 1) == 1:
         return []
     points = to_free(problem.bounds, samples[:: 1 + len(samples) // _MODE_SAMPLE])[0]
     distances = [

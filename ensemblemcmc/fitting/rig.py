@@ -38,19 +38,23 @@ class Rig:
         key: Key,
     ) -> None:
         self.executor, self.bounds, self.key = executor, bounds, key
-        self.target = as_target(logdensity, args, compile=False)
+        self.target = self._plain = as_target(logdensity, args, compile=False)
         self._automatic = as_target(logdensity, args, compile)
         self._expected = 0
         self.ledger = Ledger()
         self.is_on_device = isinstance(executor, CUDAExecutor)
         self.outside = Outside(len(bounds.lower))
 
+    @property
+    def checking_calls(self) -> int:
+        """Those of the executor. They are reported, but no decision may depend on them."""
+        return sum(map(self.executor.checking_calls, {self._plain, self._automatic}))
+
     def expect(self, evaluations: int, positions: np.ndarray) -> None:
         """Compile the target if a run of this many evaluations in all would repay it."""
         if self.target is self._automatic or evaluations <= self._expected:
             return
-        batch = Batch(positions.copy(), np.zeros(len(positions)), np.arange(len(positions)))
-        self._automatic.prepare(evaluations - self._expected, batch)
+        self._automatic.prepare(evaluations - self._expected, Batch.of(positions))
         self._expected = evaluations
         if self._automatic.is_compiled and not self.target.is_compiled:
             self.target = self._automatic

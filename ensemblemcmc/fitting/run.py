@@ -144,7 +144,7 @@ class Run:
         return spent
 
     def _scanner(self, spent: int) -> Scanner:
-        return Scanner(self._rig, self._problem.walkers, lambda used: self._pause(spent + used))
+        return Scanner(self._rig, self._problem, lambda used: self._pause(spent + used))
 
     def _announce(self, window: Window, forecast: float) -> None:
         plan = window.plan
@@ -179,4 +179,5 @@ class Run:
         searched = self._searcher.evaluations if self._searcher else 0
         counted = self._window.total_evaluations if self._window else searched
         self._progress.count(max(self._progress.evaluations, counted))
-        return report(self._problem, window, self._progress.evaluations, objections)
+        evaluations = self._progress.evaluations + self._rig.checking_calls
+        return report(self._problem, self._rig, window, evaluations, objections)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ensemblemcmc.checks import whole_number
 from ensemblemcmc.executors.base import Executor, SerialExecutor
-from ensemblemcmc.flows.evaluation import RowEvaluator
+from ensemblemcmc.executors.rows import RowEvaluator
 from ensemblemcmc.flows.jumps import Jumps, jump
 from ensemblemcmc.flows.proposal import FlowProposal, Proposer, require_proposal
 from ensemblemcmc.flows.training import Trainer
@@ -16,12 +16,15 @@ from ensemblemcmc.gradient.batched import BatchedValueAndGradient
 from ensemblemcmc.gradient.chains import Chains
 from ensemblemcmc.gradient.draws import Draws
 from ensemblemcmc.rng.keys import Seed
-from ensemblemcmc.targets.factory import as_target
+from ensemblemcmc.targets.bounds import rows_inside
+from ensemblemcmc.targets.factory import Compile, as_target
 from ensemblemcmc.targets.gradients.base import Differentiable
 
 
 class FlowChains(Chains):
     """`gradient.Chains` that can also `jump`. Jumps need no gradient, and work out none.
+
+    `compile` is as for `initialize`, and applies to the jumps.
 
     Attributes:
         undefined: how many proposals were rejected because the log density was NaN.
@@ -38,6 +41,7 @@ class FlowChains(Chains):
         names: Iterable[str] | None = None,
         rng: Seed = None,
         executor: Executor = SerialExecutor(),
+        compile: Compile = "auto",
     ) -> None:
         settings = {"gradient": gradient, "bounds": bounds, "names": names, "rng": rng}
         super().__init__(logdensity, initial, args, executor=executor, **settings)
@@ -45,7 +49,7 @@ class FlowChains(Chains):
         self._proposer: Proposer | None = None
         self._rows: RowEvaluator | None = None
         if not isinstance(logdensity, BatchedValueAndGradient | Differentiable):
-            self._rows = RowEvaluator(as_target(logdensity, args), self.positions, executor)
+            self._rows = RowEvaluator(as_target(logdensity, args, compile), executor, self.positions)
 
     def jump(self, proposal: FlowProposal, steps: int = 1) -> Draws:
         """Take Metropolis-Hastings steps with independent draws from `proposal`.
@@ -81,12 +85,13 @@ class FlowChains(Chains):
 
     def logdensities_at(self, positions: np.ndarray) -> np.ndarray:
         """For rows of positions. Outside the bounds the target is not called. NaN becomes -inf."""
-        inside = ((self.bounds.lower < positions) & (positions < self.bounds.upper)).all(axis=1)
+        inside = rows_inside(self.bounds, positions)
         values = np.full(len(positions), -np.inf)
         with np.errstate(all="ignore"):  # broad proposals go where users' arithmetic overflows
             if self._rows:
-                values[inside] = self._rows(positions[inside])
-                self._now = self._now._replace(evaluations=self.evaluations + int(inside.sum()))
+                before, values[inside] = self._rows.calls, self._rows(positions[inside])
+                spent = self._rows.calls - before
+                self._now = self._now._replace(evaluations=self.evaluations + spent)
             else:
                 latent = self.to_latent(positions[inside])
                 values[inside] = self.evaluate(latent) - self.to_positions(latent)[1]

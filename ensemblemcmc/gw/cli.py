@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import re
 import sys
 from collections.abc import Container, Sequence
 from pathlib import Path
@@ -38,7 +39,7 @@ def main(arguments: Sequence[str]) -> int:
         subparser = commands.add_parser(command.__name__[1:], help=summary, description=summary)
         subparser.set_defaults(command=command, prog=subparser.prog)
         add_flags(subparser)
-    options = parser.parse_args(arguments)
+    options = parser.parse_args(_with_negatives_attached(arguments))
     try:
         return PASSED if options.command(options) else FAILED
     except (ValueError, OSError, ImportError, RuntimeError) as error:
@@ -47,6 +48,17 @@ def main(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         print(f"{options.prog}: interrupted. The same command resumes it.", file=sys.stderr)
         return INTERRUPTED
+
+
+def _with_negatives_attached(arguments: Sequence[str]) -> list[str]:
+    """Given apart, a value such as -5e-2 is a flag to argparse."""
+    words: list[str] = []
+    for word in arguments:
+        if words and re.fullmatch(r"--[^=]+", words[-1]) and re.match(r"-\.?\d", word):
+            words[-1] += "=" + word
+        else:
+            words.append(word)
+    return words
 
 
 def _run(options: argparse.Namespace) -> bool:

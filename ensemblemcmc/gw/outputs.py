@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -17,6 +16,7 @@ from ensemblemcmc.gw.parameters import DERIVED_NAMES, NAMES, derived
 from ensemblemcmc.gw.sampling.production import least_ess
 from ensemblemcmc.gw.sampling.settings import Settings
 from ensemblemcmc.gw.setup import Setup
+from ensemblemcmc.reporting import warn
 from ensemblemcmc.results.extras import import_extra
 from ensemblemcmc.results.result import Result
 
@@ -127,7 +127,7 @@ def save_corner(path: Path, runs: Mapping[str, Run]) -> None:
         pyplot = import_extra("matplotlib.pyplot", "plot")
         import_extra("corner", "plot")
     except ModuleNotFoundError as error:
-        warnings.warn(f"{path} was not drawn. {error}", stacklevel=2)
+        warn(f"{path} was not drawn. {error}")
         return
     first, *others = runs.values()
     figure = _overlaid(runs) if others else first.plot_corner()

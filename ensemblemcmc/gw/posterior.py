@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ensemblemcmc.compiling.jit import jit, jitable
+from ensemblemcmc.executors.base import SerialExecutor
+from ensemblemcmc.executors.rows import RowEvaluator
 from ensemblemcmc.gw.chart import FRINGE, Chart, fringe_of, owns, place
 from ensemblemcmc.gw.likelihood import Nodes, log_likelihood
 from ensemblemcmc.gw.parameters import from_sources
 from ensemblemcmc.gw.phenomd.model import Source
-from ensemblemcmc.targets.base import Batch
 from ensemblemcmc.targets.compiled import CompiledTarget
 from ensemblemcmc.targets.dual import Real, derivative, value, variables
 
@@ -40,9 +41,7 @@ def log_density_and_gradient(
 
 def log_densities(latent: np.ndarray, posterior: Posterior) -> np.ndarray:
     """For rows of points."""
-    batch = Batch(np.array(latent, np.float64), np.empty(len(latent)), np.arange(len(latent)))
-    CompiledTarget(log_density, (posterior,)).evaluator(batch).callback(0, len(latent))
-    return batch.values
+    return RowEvaluator(CompiledTarget(log_density, (posterior,)), SerialExecutor(), latent)(latent)
 
 
 def locate(chart: Chart, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -17,6 +17,12 @@ class Batch(NamedTuple):
     values: np.ndarray  # (rows,)
     owners: np.ndarray  # (rows,) the index of the walker or chain that each row is for
 
+    @classmethod
+    def of(cls, positions: np.ndarray) -> "Batch":
+        """With a float64 copy of `positions`, and each row its own owner."""
+        rows = len(positions)
+        return cls(np.array(positions, np.float64, order="C"), np.zeros(rows), np.arange(rows))
+
 
 class Evaluator:
     """Evaluates rows of one batch: `callback(start, stop)` fills `values[start:stop]`."""

@@ -50,6 +50,11 @@ def is_bounded(bounds: Bounds) -> bool:
     return bool(np.isfinite(bounds.lower).any() or np.isfinite(bounds.upper).any())
 
 
+def rows_inside(bounds: Bounds, positions: np.ndarray) -> np.ndarray:
+    """`contains` for each row."""
+    return ((bounds.lower < positions) & (positions < bounds.upper)).all(axis=1)
+
+
 def require_inside(
     bounds: Bounds, positions: np.ndarray, names: Sequence[str] | None = None
 ) -> None:

@@ -1,21 +1,28 @@
-"""A target at any number of points, on an executor."""
+"""A target at any number of positions, on an executor."""
 
 import numpy as np
 
 from ensemblemcmc.compiling.callbacks import Callback
 from ensemblemcmc.executors.base import Executor
-from ensemblemcmc.reporting import add_note
+from ensemblemcmc.reporting import add_note, shown
 from ensemblemcmc.targets.base import Batch, Evaluator, Target
-
-_ROWS = 512
 
 
 class RowEvaluator:
-    def __init__(self, target: Target, examples: np.ndarray, executor: Executor) -> None:
+    """Shares out `rows` at a time. A target that compiles is checked at the `examples`."""
+
+    def __init__(
+        self, target: Target, executor: Executor, examples: np.ndarray, rows: int = 512
+    ) -> None:
         self._target, self._executor = target, executor
-        self._examples = Batch(examples, np.zeros(len(examples)), np.arange(len(examples)))
-        self._batch = Batch(np.zeros((_ROWS, examples.shape[1])), np.zeros(_ROWS), np.arange(_ROWS))
+        self._examples = Batch.of(examples)
+        self._batch = Batch.of(np.zeros((rows, examples.shape[1])))
         self._evaluator: Evaluator | None = None
+        self._evaluated = 0
+
+    @property
+    def calls(self) -> int:
+        return self._evaluated + self._executor.checking_calls(self._target)
 
     def __call__(self, positions: np.ndarray) -> np.ndarray:
         if self._target.prepare(len(positions), self._examples) or not self._evaluator:
@@ -25,7 +32,7 @@ class RowEvaluator:
         def work(evaluate: Callback, batches: int) -> int:
             nonlocal done
             for _ in range(batches):
-                rows = min(_ROWS, len(positions) - done)
+                rows = min(len(batch.values), len(positions) - done)
                 batch.positions[:rows] = positions[done : done + rows]
                 evaluate(0, rows)
                 values[done : done + rows] = batch.values[:rows]
@@ -34,9 +41,11 @@ class RowEvaluator:
 
         try:
             while done < len(positions):
-                self._evaluator.run(work, -((done - len(positions)) // _ROWS))
+                self._evaluator.run(work, -((done - len(positions)) // len(batch.values)))
         except Exception as error:
             if (row := self._evaluator.take_failed_row()) is not None:
-                add_note(error, f"Raised by the log density at position {positions[done + row]}.")
+                position = shown(positions[done + row])
+                add_note(error, f"Raised by the log density at position {position}.")
             raise
+        self._evaluated += done
         return values
