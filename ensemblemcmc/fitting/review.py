@@ -1,26 +1,17 @@
 """Judging a window: whether it is the answer, how far it is from that, and who needs rescue."""
 
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ensemblemcmc import diagnostics
-from ensemblemcmc.diagnostics.wording import listing
 from ensemblemcmc.fitting.arrivals import find_arrivals
-from ensemblemcmc.fitting.factors import spread_of
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.results.result import Result
 
 _SETTLED_TIMES = 4  # autocorrelation times, after which a start is forgotten
 _LOG_DENSITY_SHARE = 0.5  # of the effective sample size that a parameter needs
 _LONGEST_STAY = 12  # in effective samples' worth of draws
-_LARGEST, _NEAREST = 1e100, 1e-200
-_FEWEST_ROUNDINGS = 20  # across the target
-
-
-class Hopeless(Exception):
-    """No longer run could converge. The message says why."""
 
 
 class Review(NamedTuple):
@@ -66,30 +57,6 @@ def review(result: Result, problem: Problem) -> Review:
         is_level=bool(rises.mean() <= 2 * rises.std() / walkers**0.5),
         stranded=stranded,
     )
-
-
-def require_resolved(positions: np.ndarray, problem: Problem) -> None:
-    """Raise `Hopeless` if only the limits of floating point hold the walkers back."""
-    rows = positions.reshape(-1, positions.shape[-1])
-    lowest, highest, bounds = rows.min(axis=0), rows.max(axis=0), problem.bounds
-    size, gap = (
-        np.maximum(-lowest, highest),
-        np.minimum(lowest - bounds.lower, bounds.upper - highest),
-    )
-    if lost := list(compress(problem.names, (size > _LARGEST) | (gap < _NEAREST))):
-        raise Hopeless(
-            f"The walkers ran away along {listing(lost, limit=3)}, so the posterior seems to be "
-            "improper. Give every parameter a proper prior or finite bounds."
-        )
-    last = positions[-1]
-    thickness = spread_of(last).diagonal()
-    is_thin = thickness < _FEWEST_ROUNDINGS * np.spacing(np.median(np.abs(last), axis=0))
-    if thin := list(compress(problem.names, is_thin)):
-        raise Hopeless(
-            f"Given the other parameters, {listing(thin, limit=3)} is fixed to within rounding. "
-            "If the data fix only a combination of parameters, give each a proper prior; otherwise "
-            "measure it from a nearby origin."
-        )
 
 
 def _stranded(result: Result) -> list[int]:
