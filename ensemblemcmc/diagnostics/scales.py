@@ -2,9 +2,11 @@
 
 import numpy as np
 
-_MANY_SCALES = 3.0  # the spread of the log density, over a Gaussian's
+#: Spreads from which a neck is worth looking for, and from which a search can still overlook it.
+SHALLOW_FUNNEL, DEEP_FUNNEL = 2.0, 3.0
 
 
-def spans_many_scales(heights: np.ndarray, dim: int) -> bool:
-    """`heights` are the draws' log densities, in coordinates that are free of bounds."""
-    return bool(heights.std() > _MANY_SCALES * (dim / 2) ** 0.5)
+def height_spread(heights: np.ndarray, dim: int, weights: np.ndarray | None = None) -> float:
+    """The deviation of log densities, in coordinates that are free of bounds, over a Gaussian's."""
+    squares = (heights - np.average(heights, weights=weights)) ** 2
+    return float(np.sqrt(np.average(squares, weights=weights) / (dim / 2)))

@@ -17,6 +17,9 @@ from ensemblemcmc.executors.shipping import PoolMap
 from ensemblemcmc.targets.agreement import same_density
 from ensemblemcmc.targets.base import ENDLESS, Batch, Evaluator, Target
 
+# A target's first evaluator may see only the user's guess, at which other data can give the same.
+_ENOUGH_CHECKS = 2
+
 
 @dataclass(frozen=True)
 class PoolExecutor(Executor):
@@ -39,7 +42,7 @@ class PoolExecutor(Executor):
         if not target.divisible:
             return serial
         density = _Density(target, target.is_compiled, batch.values.dtype)
-        is_trusted = shares_memory(self.pool) or target in self._checks
+        is_trusted = shares_memory(self.pool) or self.checking_calls(target) >= _ENOUGH_CHECKS
         check = None if is_trusted else partial(self._require_agreement, target)
         return _PoolEvaluator(PoolMap(self.pool, density, exact=True), batch, serial.row, check)
 

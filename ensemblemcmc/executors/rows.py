@@ -1,5 +1,7 @@
 """A target at any number of positions, on an executor."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ensemblemcmc.compiling.callbacks import Callback
@@ -18,13 +20,11 @@ class RowEvaluator:
         self._examples = Batch.of(examples)
         self._batch = Batch.of(np.zeros((rows, examples.shape[1])))
         self._evaluator: Evaluator | None = None
-        self._evaluated = 0
 
-    @property
-    def calls(self) -> int:
-        return self._evaluated + self._executor.checking_calls(self._target)
-
-    def __call__(self, positions: np.ndarray) -> np.ndarray:
+    def __call__(
+        self, positions: np.ndarray, count: Callable[[int], None] = lambda calls: None
+    ) -> np.ndarray:
+        """After each batch, `count` hears how many calls it took. It may raise."""
         if self._target.prepare(len(positions), self._examples) or not self._evaluator:
             self._evaluator = self._executor.evaluator(self._target, self._batch)
         batch, values, done = self._batch, np.empty(len(positions)), 0
@@ -34,9 +34,11 @@ class RowEvaluator:
             for _ in range(batches):
                 rows = min(len(batch.values), len(positions) - done)
                 batch.positions[:rows] = positions[done : done + rows]
+                checks = self._executor.checking_calls(self._target)
                 evaluate(0, rows)
                 values[done : done + rows] = batch.values[:rows]
                 done += rows
+                count(rows + self._executor.checking_calls(self._target) - checks)
             return batches
 
         try:
@@ -47,5 +49,4 @@ class RowEvaluator:
                 position = shown(positions[done + row])
                 add_note(error, f"Raised by the log density at position {position}.")
             raise
-        self._evaluated += done
         return values

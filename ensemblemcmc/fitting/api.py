@@ -14,12 +14,10 @@ from ensemblemcmc.ensemble.health import StalledWarning
 from ensemblemcmc.executors.base import Executor, SerialExecutor, require_executor
 from ensemblemcmc.fitting.checkpoint import Recorder
 from ensemblemcmc.fitting.problem import as_problem
-from ensemblemcmc.fitting.progress import Progress
 from ensemblemcmc.fitting.rig import Rig
 from ensemblemcmc.fitting.run import Run
-from ensemblemcmc.reporting import warn
+from ensemblemcmc.results.progress import Progress
 from ensemblemcmc.results.result import Result
-from ensemblemcmc.results.stopping import ConvergenceWarning, time_limit
 from ensemblemcmc.rng.keys import Seed, derive_key
 from ensemblemcmc.targets.factory import Compile
 
@@ -45,6 +43,7 @@ def fit(
 
     The draws come from frozen moves, after a search for modes and a warm-up that learns them. A
     run that meets a limit or Ctrl-C returns the draws so far, and warns unless they converged.
+    Any other exception carries them as its `partial_result`.
 
     Args:
         logdensity: `logdensity(position, *args)`, a Python or Numba function, or a
@@ -64,20 +63,15 @@ def fit(
     rig = Rig(logdensity, args, compile, executor, problem.bounds, derive_key(rng))
     if max_evaluations is None:
         max_evaluations = problem.usual_budget
-    limits = time_limit(max_time), whole_number("max_evaluations", max_evaluations, minimum=1)
+    meter = Progress(progress, max_time, whole_number("max_evaluations", max_evaluations, 1))
     recorder = None if checkpoint is None else Recorder(checkpoint)
-    meter, outcome = Progress(progress, *limits), "failed"
-    try:
+
+    def sample() -> Result:
         with (
             recorder.file.claim() if recorder else contextlib.nullcontext(),
             warnings.catch_warnings(action="ignore", category=StalledWarning),  # trials may stall
             np.errstate(all="ignore"),  # far proposals overflow; a NaN density is still an error
         ):
-            result = Run(problem, rig, meter, recorder).complete()
-        outcome = "converged" if result.converged else "not converged"
-    finally:
-        meter.close(outcome)
-    if not result.converged:
-        message = " ".join(["fit did not converge.", *result.reasons])
-        warn(message, ConvergenceWarning)
-    return result
+            return Run(problem, rig, meter, recorder).complete()
+
+    return meter.follow(sample, "fit")

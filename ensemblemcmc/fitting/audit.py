@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ensemblemcmc.diagnostics.scales import spans_many_scales
+from ensemblemcmc.diagnostics.scales import DEEP_FUNNEL, height_spread
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
 from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.fitting.arrivals import find_arrivals
@@ -59,7 +59,7 @@ class Audit:
         self._heights = logdensities[distinct] + log_jacobians
         self._shape = spread_of(self._points)
         #: As a funnel does, where an audit of the usual size can overlook the neck.
-        self.spans_many_scales = spans_many_scales(self._heights, len(self._shape))
+        self.spans_many_scales = height_spread(self._heights, len(self._shape)) > DEEP_FUNNEL
 
     def gaps(self, rng: np.random.Generator) -> Task[list[Gap]]:
         """The regions that hold clearly more probability than draws."""

@@ -41,9 +41,7 @@ def as_problem(
     names = parameter_names(names, dim)
     limits = as_bounds(bounds, dim, names)
     require_inside(limits, start[0] if is_point else start, names)
-    finite_number("ess", ess)
-    if ess <= 0:
-        raise ValueError(f"ess must be a positive number of effective samples, not {ess}")
+    finite_number("ess", ess, above=0)
     fewest = max(_FEWEST_WALKERS, 2 * dim)
     if walkers is None:
         walkers = points if points >= fewest else max(_USUAL_WALKERS, fewest)

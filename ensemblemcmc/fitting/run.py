@@ -12,7 +12,6 @@ from ensemblemcmc.fitting.checkpoint import Recorder
 from ensemblemcmc.fitting.hopeless import Hopeless, require_resolved
 from ensemblemcmc.fitting.outside import Failure, attempt, cutting_failure
 from ensemblemcmc.fitting.problem import Problem
-from ensemblemcmc.fitting.progress import LimitReached, Progress
 from ensemblemcmc.fitting.report import report
 from ensemblemcmc.fitting.review import Review, review
 from ensemblemcmc.fitting.rig import AUDIT, SEARCH, Rig
@@ -21,7 +20,9 @@ from ensemblemcmc.fitting.search.scouting import Start
 from ensemblemcmc.fitting.search.seeding import search
 from ensemblemcmc.fitting.search.tasks import perform
 from ensemblemcmc.fitting.window import Window
+from ensemblemcmc.results.progress import LimitReached, Progress
 from ensemblemcmc.results.result import Result
+from ensemblemcmc.results.stopping import carry
 from ensemblemcmc.targets.bounds import from_free, to_free
 
 _MISSED_REGION = (
@@ -64,6 +65,11 @@ class Run:
             return self._cut_short(str(limit))
         except KeyboardInterrupt:
             return self._cut_short("was interrupted")
+        except Exception as error:
+            if self._window:
+                self._window.state.recover()
+                carry(error, self._cut_short(f"was stopped by {type(error).__name__}"))
+            raise
         finally:
             self._save()
 
@@ -77,7 +83,10 @@ class Run:
             if not (window.plan.may_report and result.verdict.converged and not found.objections):
                 following = self._adapter.after(window, found)
             elif (following := self._audited(window, found)).plan.audited == window.length:
-                return self._report(self._adopt(following), [])
+                last = self._report(self._adopt(following), [])  # whose draws are judged already
+                return result.replace(
+                    evaluations=last.evaluations, notes=last.notes, metadata=last.metadata
+                )
             self._announce(following, window.evaluations / found.done)
             if following.plan.number > window.plan.number:
                 self._abandoned = window
@@ -153,10 +162,9 @@ class Run:
         self._progress.announce("sampling" if plan.promise else "warming up", total)
 
     def _pause(self, evaluations: int) -> None:
-        self._progress.count(evaluations)
+        self._progress.pause(evaluations)
         if self._recorder and self._recorder.file.is_due:
             self._save()
-        self._progress.enforce()
 
     def _save(self) -> None:
         if self._recorder and self._window:

@@ -25,9 +25,7 @@ class Adam:
     """
 
     def __init__(self, parameters: ArrayLike, rate: float = 3e-3, shrinkage: ArrayLike = 0) -> None:
-        finite_number("rate", rate)
-        if rate <= 0:
-            raise ValueError(f"rate must be positive, got {rate}")
+        finite_number("rate", rate, above=0)
         self.rate, self.steps, self._usual_norm = float(rate), 0, math.inf
         self._state = zeros(5, np.size(parameters))
         self.parameters, self.average = self._state[:2]

@@ -1,6 +1,6 @@
 """Chains that take independence steps from a flow, as well as those of any gradient kernel."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class FlowChains(Chains):
 
     Attributes:
         undefined: how many proposals were rejected because the log density was NaN.
+        on_pause: hears of the evaluations so far during jumps, and may raise to end them.
     """
 
     def __init__(
@@ -46,10 +47,18 @@ class FlowChains(Chains):
         settings = {"gradient": gradient, "bounds": bounds, "names": names, "rng": rng}
         super().__init__(logdensity, initial, args, executor=executor, **settings)
         self.undefined = 0
+        self.on_pause: Callable[[int], None] = lambda evaluations: None
         self._proposer: Proposer | None = None
         self._rows: RowEvaluator | None = None
         if not isinstance(logdensity, BatchedValueAndGradient | Differentiable):
-            self._rows = RowEvaluator(as_target(logdensity, args, compile), executor, self.positions)
+            self._rows = RowEvaluator(
+                as_target(logdensity, args, compile), executor, self.positions
+            )
+
+    def count_evaluations(self, count: int) -> None:
+        super().count_evaluations(count)
+        if count:
+            self.on_pause(self.evaluations)
 
     def jump(self, proposal: FlowProposal, steps: int = 1) -> Draws:
         """Take Metropolis-Hastings steps with independent draws from `proposal`.
@@ -89,9 +98,7 @@ class FlowChains(Chains):
         values = np.full(len(positions), -np.inf)
         with np.errstate(all="ignore"):  # broad proposals go where users' arithmetic overflows
             if self._rows:
-                before, values[inside] = self._rows.calls, self._rows(positions[inside])
-                spent = self._rows.calls - before
-                self._now = self._now._replace(evaluations=self.evaluations + spent)
+                values[inside] = self._rows(positions[inside], self.count_evaluations)
             else:
                 latent = self.to_latent(positions[inside])
                 values[inside] = self.evaluate(latent) - self.to_positions(latent)[1]

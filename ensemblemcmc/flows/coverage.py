@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ensemblemcmc.diagnostics.scales import SHALLOW_FUNNEL, height_spread
 from ensemblemcmc.flows.flow import Flow, realnvp
 from ensemblemcmc.flows.jumps import Evaluate
 from ensemblemcmc.flows.proposal import FlowProposal, Proposer
 from ensemblemcmc.flows.standardization import untilted
-from ensemblemcmc.targets.bounds import from_free
+from ensemblemcmc.targets.bounds import from_free, to_free
 
 #: More probability than this out of reach would shift the 1% quantiles.
 MOST_MISSED = 0.002
@@ -25,7 +26,6 @@ WILDEST_LOG = 50.0
 
 _DRAWS_PER_DIMENSION, _FEWEST_DRAWS = 200, 600  # in each round
 _ROUNDS, _FUNNEL_ROUNDS = 7, 13
-_MANY_SCALES = 2.0  # the spread of the log density, over a Gaussian's
 _WIDE_SCALE, _FURTHEST = 2.0, 200.0  # of a Cauchy distribution
 _KERNEL_WIDTHS = np.geomspace(0.05, 1.0, 30)
 _FEWEST_VISITS, _HARMLESS_EXCESS = 5000, 8.0  # of the target over the proposal
@@ -68,13 +68,13 @@ def survey(
         log_evidence = np.logaddexp.reduce(log_masses)
         log_masses, excesses = log_masses - log_evidence, excesses - log_evidence
         masses = np.exp(log_masses)
-        variance = np.average((values - np.average(values, weights=masses)) ** 2, weights=masses)
-        is_funnel = variance > _MANY_SCALES**2 * proposal.dim / 2
+        free_values = values + to_free(proposal.bounds, positions)[1]
+        is_funnel = height_spread(free_values, proposal.dim, masses) > SHALLOW_FUNNEL
         if len(rounds) >= (_FUNNEL_ROUNDS if is_funnel else _ROUNDS):
             return Survey(positions, values, masses, _missed(positions, masses, excesses - remote))
         appeal = log_masses / 2 + 2 * np.minimum(excesses, remote + 1)
         if is_funnel and len(rounds) % 2:  # the highest points are at the mouth of any neck
-            appeal = log_masses + values
+            appeal = log_masses + free_values
         picks = np.argsort(appeal + generator.gumbel(size=len(appeal)))[-len(_KERNEL_WIDTHS) :]
         centres = generator.permutation(np.resize(picks, len(_KERNEL_WIDTHS)))
         rounds.append(_near_round(count, latents[centres], generator))

@@ -1,13 +1,13 @@
 """The one-call form of neural independence Metropolis-Hastings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ensemblemcmc.checks import whole_number
-from ensemblemcmc.diagnostics.scales import spans_many_scales
+from ensemblemcmc.diagnostics.scales import DEEP_FUNNEL, height_spread
 from ensemblemcmc.diagnostics.wording import counted
 from ensemblemcmc.executors.base import Executor, SerialExecutor
 from ensemblemcmc.flows.chains import FlowChains
@@ -18,10 +18,12 @@ from ensemblemcmc.flows.proposal import FlowProposal
 from ensemblemcmc.flows.standardization import as_frame, cholesky
 from ensemblemcmc.flows.training import Trainer
 from ensemblemcmc.gradient.draws import Draws
+from ensemblemcmc.results.progress import LimitReached, Progress
 from ensemblemcmc.results.result import Result
 from ensemblemcmc.results.stopping import stopped_by
 from ensemblemcmc.rng.keys import Seed
 from ensemblemcmc.targets.bounds import to_free
+from ensemblemcmc.targets.factory import Compile
 
 MOST_DIMENSIONS = 50
 _WARMUP_PER_DIMENSION, _LEAST_WARMUP = 2500, 8000  # proposals, of all chains together
@@ -43,12 +45,17 @@ def sample_imh(
     flow: Flow | None = None,
     warmup: int | None = None,
     draws: int = 2000,
+    thin: int = 1,
     executor: Executor = SerialExecutor(),
+    max_time: float | None = None,
+    progress: bool = False,
+    compile: Compile = "auto",
 ) -> Result:
     """Draw from `logdensity(position, *args)`, with one chain from each row of `initial`.
 
     Tempered broad draws find the modes, the chains train one spline flow, and it is then frozen
     as their proposal. It needs no gradient, and suits separate modes in up to about ten dimensions.
+    A run that is stopped keeps its draws, as in `gradient.sample`.
 
     Args:
         scale: how far from the starts other modes may lie: a number, or one for each parameter.
@@ -57,15 +64,17 @@ def sample_imh(
             search for modes.
         warmup: steps for each chain that train the flow. By default the chains share 8,000, or
             2,500 for each parameter if that is more.
-        draws: kept for each chain.
+        draws: kept for each chain, one every `thin` steps.
+        max_time: in seconds. It is checked every few hundred evaluations.
+        compile: as for `initialize`.
 
     The result's metadata hold the "acceptances" of the warm-up's blocks, and the "flow" for
     `Flow.from_record`.
     """
-    draws = whole_number("draws", draws)
-    chains = FlowChains(
-        logdensity, initial, args, bounds=bounds, names=names, rng=rng, executor=executor
-    )
+    meter = Progress(progress, max_time)
+    draws, thin = whole_number("draws", draws), whole_number("thin", thin, minimum=1)
+    settings = {"bounds": bounds, "names": names, "rng": rng, "compile": compile}
+    chains = FlowChains(logdensity, initial, args, executor=executor, **settings)
     if chains.dim > MOST_DIMENSIONS:
         raise ValueError(
             f"independence proposals are hardly ever accepted in {chains.dim} dimensions, and the "
@@ -74,60 +83,104 @@ def sample_imh(
     chains.require_room(draws)
     shared = max(_LEAST_WARMUP, _WARMUP_PER_DIMENSION * chains.dim)
     warmup = -(-shared // chains.count) if warmup is None else whole_number("warmup", warmup)
-    proposal = _first_proposal(chains, scale, flow)
-    if flow is None:
-        proposal = explore(proposal, chains.logdensities_at, chains.generator())
-    capacity = max(2 * warmup * chains.count // 3, 1) + chains.count
-    trainer = Trainer(proposal, capacity=capacity, rng=chains.generator())
-    chains.learn(trainer, warmup, fit_steps=_FIT_STEPS)
-    missed = _cover(chains, trainer, draws * chains.count, _MOST_REPAIRS if warmup else 0)
-    blocks: list[Draws] = []
-    try:
-        for done in range(0, max(draws, 1), _BLOCK):
-            blocks.append(chains.jump(trainer.proposal, min(_BLOCK, draws - done)))
-    except (Exception, KeyboardInterrupt) as error:
-        if not blocks:
-            raise
-        return stopped_by(error, _judge(chains, trainer, Draws.concatenate(blocks), missed), draws)
-    return _judge(chains, trainer, Draws.concatenate(blocks), missed)
+    run = _Run(chains, _first_proposal(chains, scale, flow), draws, thin, meter)
+    return meter.follow(lambda: run.complete(warmup, explores=flow is None), "sample_imh")
 
 
-def _judge(chains: FlowChains, trainer: Trainer, kept: Draws, missed: float) -> Result:
-    proposal, draws = trainer.proposal, len(kept.positions)
-    acceptance = kept.statistics["acceptance_rate"]
-    notes, objections = [], []
-    if chains.undefined:
-        notes.append(
+class _Run:
+    def __init__(
+        self, chains: FlowChains, proposal: FlowProposal, draws: int, thin: int, meter: Progress
+    ) -> None:
+        self._chains, self._draws, self._thin, self._meter = chains, draws, thin, meter
+        self._proposal, self._missed = proposal, 0.0
+        self._acceptances: list[float] = []
+        self._blocks: list[Draws] = []
+        self._warmup_evaluations: int | None = None
+        chains.on_pause = meter.pause
+
+    def complete(self, warmup: int, explores: bool) -> Result:
+        try:
+            self._warm_up(warmup, explores)
+            self._sample()
+        except LimitReached:
+            return stopped_by("max_time", self._result(), self._draws)
+        except (Exception, KeyboardInterrupt) as error:
+            if not self._blocks:
+                raise
+            return stopped_by(error, self._result(), self._draws)
+        return self._result()
+
+    def _warm_up(self, steps: int, explores: bool) -> None:
+        chains = self._chains
+        if explores:
+            self._proposal = explore(self._proposal, chains.logdensities_at, chains.generator())
+        self._meter.announce("warming up", None)
+        capacity = max(2 * steps * chains.count // 3, 1) + chains.count
+        trainer = Trainer(self._proposal, capacity=capacity, rng=chains.generator())
+        chains.learn(trainer, steps, fit_steps=_FIT_STEPS)
+        self._missed = _cover(chains, trainer, self._proposals, _MOST_REPAIRS if steps else 0)
+        self._proposal, self._acceptances = trainer.proposal, trainer.acceptances
+        self._warmup_evaluations = chains.evaluations
+
+    def _sample(self) -> None:
+        thin, size = self._thin, max(_BLOCK // self._thin, 1)
+        self._meter.announce("sampling", self._chains.evaluations + self._proposals)
+        for done in range(0, self._draws, size):
+            steps = self._chains.jump(self._proposal, min(size, self._draws - done) * thin)
+            self._blocks.append(_thinned(steps, thin))
+
+    @property
+    def _proposals(self) -> int:
+        return self._draws * self._thin * self._chains.count
+
+    def _result(self) -> Result:
+        chains = self._chains
+        kept = Draws.concatenate(self._blocks or [chains.jump(self._proposal, 0)])
+        undefined = (
             f"The log density was NaN at {counted(chains.undefined, 'proposal')}, which were "
             "rejected as if it were -inf."
         )
-    if draws and acceptance.mean() < _POOR_ACCEPTANCE:
-        objections.append(
-            f"Only {acceptance.mean():.1%} of the proposals were accepted, so the flow misses part "
+        return Result(
+            kept.positions,
+            kept.logdensities,
+            coupled=False,
+            evaluations=chains.evaluations,
+            names=chains.names,
+            notes=[undefined] if chains.undefined else [],
+            objections=_objections(chains, kept, self._missed) if self._blocks else [],
+            statistics={"acceptance_rate": kept.statistics["acceptance_rate"]},
+            metadata={
+                "sampler": "IMH",
+                "warmup_evaluations": self._warmup_evaluations or chains.evaluations,
+                "thin": self._thin,
+                "flow": self._proposal.flow.to_record(),
+                "acceptances": np.array(self._acceptances),
+            },
+        )
+
+
+def _thinned(steps: Draws, thin: int) -> Draws:
+    positions, logdensities = (array[thin - 1 :: thin].copy() for array in steps[:2])
+    rates = steps.statistics["acceptance_rate"].reshape(len(positions), thin, -1).mean(axis=1)
+    return Draws(positions, logdensities, {"acceptance_rate": rates})
+
+
+def _objections(chains: FlowChains, kept: Draws, missed: float) -> Iterator[str]:
+    if (acceptance := kept.statistics["acceptance_rate"].mean()) < _POOR_ACCEPTANCE:
+        yield (
+            f"Only {acceptance:.1%} of the proposals were accepted, so the flow misses part "
             "of the posterior. Raise `warmup`, set `scale` to the posterior's size, or use `fit`."
         )
     elif missed > MOST_MISSED:
-        objections.append(
+        yield (
             f"About {missed:.1%} of the probability is out of the flow's reach, as in the neck of "
             "a funnel or a long tail. Raise `draws`, or use `fit` or `sample_neutra`."
         )
-    elif draws and _is_deep_funnel(chains, kept):
-        objections.append(
+    elif _is_deep_funnel(chains, kept):
+        yield (
             "The posterior is far narrower in some places than in others, as a funnel is, and "
             "independent proposals can miss its neck unnoticed. Use `sample_neutra` or `fit`."
         )
-    metadata = {"flow": proposal.flow.to_record(), "acceptances": np.array(trainer.acceptances)}
-    return Result(
-        kept.positions,
-        kept.logdensities,
-        coupled=False,
-        evaluations=chains.evaluations,
-        names=chains.names,
-        notes=notes,
-        objections=objections,
-        statistics={"acceptance_rate": acceptance},
-        metadata={"sampler": "IMH"} | metadata,
-    )
 
 
 def _cover(chains: FlowChains, trainer: Trainer, draws: int, repairs: int) -> float:
@@ -147,7 +200,7 @@ def _cover(chains: FlowChains, trainer: Trainer, draws: int, repairs: int) -> fl
 def _is_deep_funnel(chains: FlowChains, kept: Draws) -> bool:
     """Even a survey can overlook the neck of one."""
     log_jacobians = to_free(chains.bounds, kept.positions.reshape(-1, chains.dim))[1]
-    return spans_many_scales(kept.logdensities.ravel() + log_jacobians, chains.dim)
+    return height_spread(kept.logdensities.ravel() + log_jacobians, chains.dim) > DEEP_FUNNEL
 
 
 def _first_proposal(chains: FlowChains, scale: ArrayLike, flow: Flow | None) -> FlowProposal:

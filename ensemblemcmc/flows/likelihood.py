@@ -98,12 +98,8 @@ def fit_draws(
     """
     require_flow(flow)
     sample, steps = as_sample(flow.dim, draws, weights, logdensities), whole_number("steps", steps)
-    finite_number("holdout", holdout)
-    finite_number("shrinkage", shrinkage)
-    if shrinkage < 0:
-        raise ValueError(f"shrinkage must not be negative, got {shrinkage}")
-    if not 0 <= holdout < 1:
-        raise ValueError(f"holdout must be a share from 0 to below 1, got {holdout}")
+    finite_number("holdout", holdout, at_least=0, below=1)
+    finite_number("shrinkage", shrinkage, at_least=0)
     if standardize:
         location, scale = frame_of(sample.points, sample.weights)
         flow = flow.replace(location=location, scale=scale)

@@ -42,7 +42,7 @@ class FlowMove(BaseMove):
             )
         proposer = Proposer(self.proposal, rows=2 * len(work.batch.values))
         propose = bind_stage(_propose_group, work, proposer.desk)
-        vars(propose)["proposer"] = proposer  # it must live as long as the stage does
+        propose.keep_alive(proposer)
         return Stages(propose, bind_stage(decide_group, work))
 
 

@@ -1,5 +1,6 @@
 """The one-call form of NeuTra: fit a flow, then run a gradient kernel in its latent space."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,15 +10,17 @@ from numpy.typing import ArrayLike
 from ensemblemcmc.checks import whole_number
 from ensemblemcmc.executors.base import Executor, SerialExecutor
 from ensemblemcmc.flows import variational
-from ensemblemcmc.flows.flow import Fit, Flow, realnvp, require_flow
+from ensemblemcmc.flows.flow import Flow, realnvp, require_flow
 from ensemblemcmc.flows.standardization import cholesky, untilted
 from ensemblemcmc.flows.transformation import NeuTra
 from ensemblemcmc.gradient.chains import Chains
 from ensemblemcmc.gradient.kernels.base import Kernel, require_kernel
 from ensemblemcmc.gradient.kernels.nuts import NUTS
 from ensemblemcmc.gradient.run import Run
-from ensemblemcmc.gradient.warmup import WarmUp, warm_up
+from ensemblemcmc.gradient.warmup import WarmUp
+from ensemblemcmc.results.progress import LimitReached, Progress
 from ensemblemcmc.results.result import Result
+from ensemblemcmc.results.stopping import stopped_by
 from ensemblemcmc.rng.keys import Seed
 
 _DEFAULT_KERNEL, _PILOT_KERNEL = NUTS(), NUTS(max_depth=6)
@@ -40,7 +43,10 @@ def sample_neutra(
     fit_steps: int = variational.STEPS,
     warmup: int = 300,
     draws: int = 2000,
+    thin: int = 1,
     executor: Executor = SerialExecutor(),
+    max_time: float | None = None,
+    progress: bool = False,
 ) -> Result:
     """Draw from `logdensity(position, *args)`, with one chain from each row of `initial`.
 
@@ -54,51 +60,96 @@ def sample_neutra(
 
     The result's metadata hold the fit's "losses", and the "flow" for `Flow.from_record`.
     """
+    meter = Progress(progress, max_time)
     require_kernel(kernel)
-    fit_steps = whole_number("fit_steps", fit_steps)
-    warmup, draws = whole_number("warmup", warmup), whole_number("draws", draws)
-    chains = Chains(
-        logdensity,
-        initial,
-        args,
-        gradient=gradient,
-        bounds=bounds,
-        names=names,
-        rng=rng,
-        executor=executor,
-    )
+    fit_steps, warmup = whole_number("fit_steps", fit_steps), whole_number("warmup", warmup)
+    draws, thin = whole_number("draws", draws), whole_number("thin", thin, minimum=1)
+    settings = {"gradient": gradient, "bounds": bounds, "names": names, "rng": rng}
+    chains = Chains(logdensity, initial, args, executor=executor, **settings)
     chains.require_room(draws)
-    start = _pilot_flow(chains) if flow is None else flow
+    start = realnvp(chains.dim, hidden=_HIDDEN, autoregressive=True) if flow is None else flow
     require_flow(start, chains.dim)
-    fit, notes = Fit(start, np.empty(0), 0), []
-    if fit_steps:
+    run = _NeuTraRun(chains, start, meter)
+
+    def complete() -> Result:
+        run.learn(fit_steps, executor, needs_pilot=flow is None)
+        result = run.sample(kernel, warmup, draws, thin)
+        diverging = result.statistics["diverging"]
+        may_repeat = kernel == _DEFAULT_KERNEL and warmup and len(diverging) == draws
+        if not (may_repeat and diverging.sum() > _MOST_DIVERGING * diverging.size):
+            return result
+        run.notes.append("Transitions diverged, so the draws were made again with shorter steps.")
+        try:  # the first draws stand if this is stopped
+            again = run.sample(_CAUTIOUS_KERNEL, warmup, draws, thin)
+        except (Exception, KeyboardInterrupt) as error:
+            return stopped_by(error, result.replace(evaluations=chains.evaluations), draws)
+        return again if len(again.positions) else result.replace(evaluations=again.evaluations)
+
+    return meter.follow(complete, "sample_neutra")
+
+
+class _NeuTraRun:
+    def __init__(self, chains: Chains, flow: Flow, meter: Progress) -> None:
+        self._chains, self._meter, self._deadline = chains, meter, meter.deadline
+        self._flow, self._losses = flow, np.empty(0)
+        self.notes: list[str] = []
+
+    def learn(self, steps: int, executor: Executor, needs_pilot: bool) -> None:
+        try:
+            if needs_pilot:
+                self._run_pilot()
+            if steps:
+                self._fit(steps, executor)
+        except LimitReached:
+            self._deadline = -math.inf  # so `sample` only reports
+        self._chains.transformation = NeuTra(self._flow)
+
+    def sample(self, kernel: Kernel, warmup: int, draws: int, thin: int) -> Result:
+        chains = self._chains
+        first, spent = chains.steps, chains.evaluations
+
+        def show(steps: int) -> None:
+            cost = (chains.evaluations - spent) / (steps - first)
+            stage = "sampling" if steps - first > warmup else "warming up"
+            self._meter.announce(stage, spent + cost * (warmup + draws * thin))
+            self._meter.count(chains.evaluations)
+
+        run = Run(WarmUp(chains, kernel, warmup), draws, thin)
+        run.notes += self.notes
+        run.metadata |= {"flow": self._flow.to_record(), "losses": self._losses}
+        return run.complete(deadline=self._deadline, progress=show)
+
+    def _run_pilot(self) -> None:
+        """Give the flow the location and scale of the Gaussian that a short warm-up finds."""
+        chains = self._chains
+        for _ in WarmUp(chains, _PILOT_KERNEL, _PILOT_STEPS).blocks():
+            self._meter.pause(chains.evaluations)
+        linear = chains.preconditioner
+        columns = linear.stretch(np.eye(chains.dim))
+        self._flow = self._flow.replace(
+            location=linear.forward(np.zeros((1, chains.dim)))[0][0],
+            scale=untilted(cholesky(np.einsum("ki,kj->ij", columns, columns))),
+        )
+
+    def _fit(self, steps: int, executor: Executor) -> None:
+        chains = self._chains
         scores = variational.Scores(chains.model, chains.bounds, executor)
-        fit = variational.descend(start, scores, chains.generator(), fit_steps)
-        if _has_worsened(fit.losses):
-            fit = fit._replace(flow=start)
-            notes.append("The variational fit made the flow worse, so it was left as it began.")
-    chains.transformation = NeuTra(fit.flow)
-    result = Run(WarmUp(chains, kernel, warmup), draws).complete()
-    diverging = result.statistics["diverging"]
-    may_repeat = kernel is _DEFAULT_KERNEL and warmup and len(diverging) == draws
-    if may_repeat and diverging.sum() > _MOST_DIVERGING * diverging.size:
-        result = Run(WarmUp(chains, _CAUTIOUS_KERNEL, warmup), draws).complete()
-        notes.append("Transitions diverged, so the draws were made again with shorter steps.")
-    return result.replace(
-        evaluations=result.evaluations + fit.evaluations,
-        notes=(*result.notes, *notes),
-        metadata=result.metadata | {"flow": fit.flow.to_record(), "losses": fit.losses},
-    )
 
+        def counted_scores(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            self._meter.pause(chains.evaluations)
+            chains.count_evaluations(len(points))
+            return scores(points)
 
-def _pilot_flow(chains: Chains) -> Flow:
-    """The Gaussian that a short warm-up finds, as a flow that is ready to be fitted."""
-    flow = realnvp(chains.dim, hidden=_HIDDEN, autoregressive=True)  # first: it may be refused
-    warm_up(chains, _PILOT_KERNEL, _PILOT_STEPS)
-    linear = chains.preconditioner
-    columns = linear.stretch(np.eye(chains.dim))
-    scale = untilted(cholesky(np.einsum("ki,kj->ij", columns, columns)))
-    return flow.replace(location=linear.forward(np.zeros((1, chains.dim)))[0][0], scale=scale)
+        self._meter.announce("fitting", chains.evaluations + steps * variational.BATCH_SIZE)
+        flow, self._losses, _ = variational.descend(
+            self._flow, counted_scores, chains.generator(), steps
+        )
+        if _has_worsened(self._losses):
+            self.notes.append(
+                "The variational fit made the flow worse, so it was left as it began."
+            )
+        else:
+            self._flow = flow
 
 
 def _has_worsened(losses: np.ndarray) -> bool:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ensemblemcmc.checks import finite_number, whole_number
 from ensemblemcmc.compiling.callbacks import bind
 from ensemblemcmc.compiling.jit import jitable
+from ensemblemcmc.ensemble.moves.student_density import log_height
 from ensemblemcmc.flows.flow import Flow, as_generator, realnvp, require_flow
 from ensemblemcmc.flows.lanes import LANES, zeros
 from ensemblemcmc.flows.passes import FORWARD, INVERSE, Tile, carry
@@ -46,9 +47,7 @@ class FlowProposal:
         bounds: Any = None,
     ) -> None:
         require_flow(flow)
-        finite_number("defence", defence)
-        if not 0 <= defence <= 1:
-            raise ValueError(f"defence must be a share from 0 to 1, got {defence}")
+        finite_number("defence", defence, at_least=0, at_most=1)
         self.flow, self.dim, self.defence = flow, flow.dim, float(defence)
         self.bounds = bounds if isinstance(bounds, Bounds) else as_bounds(bounds, self.dim)
         if len(self.bounds.lower) != self.dim:
@@ -101,11 +100,9 @@ class Proposer:
             wide.workspace(),
             proposal.broad.workspace(),
         )
-        log_height = math.lgamma((_DOF + dim) / 2) - math.lgamma(_DOF / 2)
-        log_height -= dim / 2 * math.log(_DOF * math.pi)
         shares = defence, (1 - defence) * _TAIL_SHARE, (1 - defence) * (1 - _TAIL_SHARE)
         flow, hull, broad = (workspace.tile for workspace in self._workspaces)
-        mixture = _Mixture(flow, hull, broad, *shares, log_height)
+        mixture = _Mixture(flow, hull, broad, *shares, log_height(_DOF, dim))
         arrays = np.zeros((rows, dim)), np.zeros((rows, UNIFORMS)), np.zeros(rows)
         data = mixture, proposal.bounds, *arrays
         self._draw, self._measure = bind(_draw, *data), bind(_measure, *data)

@@ -37,7 +37,7 @@ class NeuTra(base.Transformation):
     def callback(self, link: base.Link) -> Callback:
         workspace = self.flow.workspace()
         callback = bind(_apply, link, workspace.tile)
-        vars(callback)["workspace"] = workspace  # it must live as long as the callback does
+        callback.keep_alive(workspace)
         return callback
 
     def _rows(self, points: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Fitting a flow to a log density, by minimising the reverse Kullback-Leibler divergence."""
 
+from collections.abc import Callable
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -82,7 +83,7 @@ class Scores:
 @np.errstate(all="ignore")
 def descend(
     flow: Flow,
-    scores: Scores,
+    scores: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
     generator: np.random.Generator,
     steps: int = STEPS,
     batch_size: int = BATCH_SIZE,

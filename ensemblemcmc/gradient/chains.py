@@ -211,6 +211,10 @@ class Chains:
         """`evaluate`, and its gradients. Where a value is not finite they mean nothing."""
         return self._evaluate(latent, needs_gradient=True)
 
+    def count_evaluations(self, count: int) -> None:
+        """Add calls of the target that were made for these chains."""
+        self._now = self._now._replace(evaluations=self.evaluations + count)
+
     def move_to(self, latent: ArrayLike, latent_logdensities: ArrayLike) -> None:
         """Put each chain at a latent point. The caller answers for keeping the target invariant."""
         points, values = self._as_points(latent).copy(), np.array(latent_logdensities, float)
@@ -309,7 +313,7 @@ class Chains:
     def _evaluate(self, latent: ArrayLike, needs_gradient: bool) -> tuple[np.ndarray, np.ndarray]:
         points, driver = self._as_points(latent), self.model.driver(needs_gradient, True)
         values, gradients = driver.evaluate(self.layers, points.reshape(-1, self.dim))
-        self._now = self._now._replace(evaluations=self.evaluations + len(values))
+        self.count_evaluations(len(values))
         return values.reshape(points.shape[:-1]), gradients.reshape(points.shape)
 
     def _as_points(self, points: ArrayLike) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
+from typing import Any
 
 from ensemblemcmc.gradient.chains import Block, Chains, Progress
 from ensemblemcmc.gradient.checkpoint import Recorder
@@ -18,10 +19,14 @@ from ensemblemcmc.results.stopping import stopped_by
 
 
 class Run:
+    """Its result, whole or partial, also gets what is put in `notes` and `metadata`."""
+
     def __init__(self, warmup: WarmUp, draws: int, thin: int = 1) -> None:
         self._chains, self._warmup, self._draws, self._thin = warmup.chains, warmup, draws, thin
         self._chains.require_room(draws)
         self._kept = self._chains.new_output(0, POSITIONS)
+        self.notes: list[str] = []
+        self.metadata: dict[str, Any] = {"thin": thin}
 
     def complete(
         self,
@@ -61,8 +66,8 @@ class Run:
     def _result(self) -> Result:
         kernel = self._warmup.kernel
         result = to_result(self._chains, kernel, Draws.of(self._kept, kernel))
-        notes = self._warmup.notes
-        return result.replace(notes=(*result.notes, *notes)) if notes else result
+        notes = *result.notes, *self._warmup.notes, *self.notes
+        return result.replace(notes=notes, metadata=result.metadata | self.metadata)
 
 
 def to_result(chains: Chains, kernel: Kernel, draws: Draws) -> Result:
@@ -80,6 +85,7 @@ def to_result(chains: Chains, kernel: Kernel, draws: Draws) -> Result:
         statistics=draws.statistics,
         metadata={
             "sampler": type(kernel).__name__,
+            "warmup_evaluations": chains.evaluations - int(draws.statistics["n_steps"].sum()),
             "preconditioner": type(chains.preconditioner).__name__,
         },
     )

@@ -19,7 +19,7 @@ from ensemblemcmc.gradient.run import Run
 from ensemblemcmc.gradient.transformations.base import Transformation
 from ensemblemcmc.gradient.warmup import WarmUp
 from ensemblemcmc.results.result import Result
-from ensemblemcmc.results.stopping import time_limit
+from ensemblemcmc.results.stopping import time_limit, warn_of
 from ensemblemcmc.rng.keys import Seed
 
 _DEFAULT_KERNEL = NUTS()
@@ -78,7 +78,9 @@ def sample(
     run = Run(warming, draws, thin)
     recorder = None if checkpoint is None else Recorder(checkpoint, warming, thin)
     with _bar(warming.steps + draws * thin, progress) as show:
-        return run.complete(recorder, deadline, show)
+        result = run.complete(recorder, deadline, show)
+    warn_of(result.objections, "gradient.sample")  # the gate waits until it is asked for
+    return result
 
 
 @contextmanager

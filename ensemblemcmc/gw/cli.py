@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import re
 import sys
+import warnings
 from collections.abc import Container, Sequence
 from pathlib import Path
 from time import perf_counter
@@ -20,6 +21,7 @@ from ensemblemcmc.gw.sampling.settings import KERNELS
 from ensemblemcmc.gw.setup import digest
 from ensemblemcmc.gw.suites import OWN_FIELDS
 from ensemblemcmc.gw.sweeping import SUMMARY_FILE, chosen
+from ensemblemcmc.results.stopping import ConvergenceWarning
 
 PASSED, FAILED, REFUSED, INTERRUPTED = 0, 1, 2, 130
 _EXECUTORS = {"serial": SerialExecutor, "threads": ThreadedExecutor, "cuda": CUDAExecutor}
@@ -41,7 +43,8 @@ def main(arguments: Sequence[str]) -> int:
         add_flags(subparser)
     options = parser.parse_args(_with_negatives_attached(arguments))
     try:
-        return PASSED if options.command(options) else FAILED
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is printed
+            return PASSED if options.command(options) else FAILED
     except (ValueError, OSError, ImportError, RuntimeError) as error:
         print(f"{options.prog}: error: {error}", file=sys.stderr)
         return FAILED if isinstance(error, SlowSetupError) else REFUSED
@@ -81,6 +84,8 @@ def _run(options: argparse.Namespace) -> bool:
     if options.reference:
         gw.compare(options.reference, options.reference)  # refuses a bad file before the run
     finished = gw.run(problem, settings, binning=binning, outdir=outdir, **_shared(options))
+    if finished.was_interrupted:
+        raise KeyboardInterrupt
     print(finished.result.summary() if finished.result.samples.size else finished.result)
     print(f"Wrote {outdir}")
     if options.reference and finished.converged:

@@ -15,6 +15,4 @@ def require_positive(settings: object, *names: str) -> None:
     """Each of these attributes must be a positive number, or None."""
     for name in names:
         if (number := getattr(settings, name)) is not None:
-            finite_number(name, number)
-            if number <= 0:
-                raise ValueError(f"{name} must be positive, got {number}")
+            finite_number(name, number, above=0)

@@ -38,6 +38,7 @@ class Run:
     result: Result
     parity: Parity | None  # at the final draws, if there are any
     seconds: dict[str, float]  # by stage
+    was_interrupted: bool = False  # by Ctrl-C
 
     @property
     def converged(self) -> bool:

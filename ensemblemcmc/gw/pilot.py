@@ -5,12 +5,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ensemblemcmc.ensemble.moves.student_density import log_height
 from ensemblemcmc.gw.posterior import Posterior, locate, log_densities
 from ensemblemcmc.rng.keys import substream
 
 _DRAWS = 2**13
 _DOF = 4
-_LOG_HEIGHT = math.lgamma((_DOF + 1) / 2) - math.lgamma(_DOF / 2) - math.log(_DOF * math.pi) / 2
+_LOG_HEIGHT = log_height(_DOF, 1)
 
 
 class Pilot(NamedTuple):

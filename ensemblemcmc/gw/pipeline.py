@@ -17,6 +17,7 @@ from ensemblemcmc.gw.sampling.production import Production, objected
 from ensemblemcmc.gw.sampling.settings import Settings
 from ensemblemcmc.gw.setup import Binning, Setup, prepare
 from ensemblemcmc.results.result import Result
+from ensemblemcmc.results.stopping import warn_of
 
 _LEAST_LOCAL_ACCEPTANCE = 0.01
 
@@ -32,7 +33,9 @@ def run(
     plot: bool = True,
     progress: bool = False,
 ) -> Run:
-    """Sample a problem's posterior. Check the run's `converged` before relying on it.
+    """Sample a problem's posterior, and warn unless the run converges.
+
+    Ctrl-C while sampling returns the draws so far, and writes only the checkpoint.
 
     Args:
         problem: or a `Setup` from `prepare`, which already has its `binning`.
@@ -55,8 +58,9 @@ def run(
         directory.mkdir(parents=True, exist_ok=True)
     while True:
         clock.say(repr(setup))
-        result = Production(_sampler(setup, settings, executor, clock), directory).complete()
-        parity = _final_parity(setup, result, clock)
+        production = Production(_sampler(setup, settings, executor, clock), directory)
+        result = production.complete()
+        parity = None if production.was_interrupted else _final_parity(setup, result, clock)
         if not parity or parity.passed or not result.converged:
             break
         finer = None
@@ -64,11 +68,16 @@ def run(
             finer = setup.refined(clock.enforce)
         if not finer:
             break
+        production.discard_checkpoint()
         setup = finer
-    result = objected(result, *_objections(result, parity))
-    finished = Run(setup, settings, result, parity, {**clock.stages, "total": clock.elapsed})
-    if directory:
+    has_passed, result = result.converged, objected(result, *_objections(result, parity))
+    seconds = {**clock.stages, "total": clock.elapsed}
+    finished = Run(setup, settings, result, parity, seconds, production.was_interrupted)
+    if directory and not finished.was_interrupted:
         finished.save(directory, plot)
+    if has_passed:  # only now, when the draws are safe
+        production.discard_checkpoint()
+    warn_of(result.reasons, "gw.run")
     return finished
 
 

@@ -52,9 +52,7 @@ class Suite:
         require_positive(self, "total_mass_min", "total_mass_max", "mass_ratio", "target_snr")
         require_positive(self, "ns_max_mass", "spin_max_ns", "spin_max_bh")
         require_positive(self, "duration_safety", "duration_min", "duration_max")
-        finite_number("snr_jitter", self.snr_jitter)
-        if not 0 <= self.snr_jitter < 1:
-            raise ValueError(f"snr_jitter must be from 0 to below 1, got {self.snr_jitter}")
+        finite_number("snr_jitter", self.snr_jitter, at_least=0, below=1)
         if (spin := max(self.spin_max_ns, self.spin_max_bh)) > 1:
             raise ValueError(f"spin_max_ns and spin_max_bh must be at most 1, got {spin}")
 
@@ -88,7 +86,6 @@ class Suite:
         return {"spin1z": spin1z, "spin2z": spin2z, "spin_min": -widest, "spin_max": widest}
 
     def _duration(self, masses: np.ndarray, f_min: float) -> float:
-        if not f_min > 0:
-            raise ValueError(f"f_min must be positive, got {f_min}")
+        finite_number("f_min", f_min, above=0)
         seconds = self.duration_safety * signal_duration(masses[0], masses[1], 0.0, 0.0, f_min)
         return segment_for(min(seconds, self.duration_max), self.duration_min)

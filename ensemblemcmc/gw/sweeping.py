@@ -75,6 +75,8 @@ def sweep(
                 seeded = replace(variant, seed=variant.seed + index)
                 place = directory and directory / variant.kernel
                 finished = run(setup, seeded, executor=executor, outdir=place, plot=False)
+                if finished.was_interrupted:
+                    raise KeyboardInterrupt
                 if finished.result.metadata["blocks"]:
                     runs[variant.kernel] = finished
                 row |= _measure(finished, runs.get(variants[0].kernel))

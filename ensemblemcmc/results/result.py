@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _RECORD_KIND = "result"
 _RECORD_VERSION = 1
+_UNSEEN_BY_GATE = {"evaluations", "notes", "objections", "statistics", "metadata"}
 
 
 class Result:
@@ -108,7 +109,10 @@ class Result:
 
     def replace(self, **changes: Any) -> Self:
         """A result with some of the constructor's arguments changed, which is judged afresh."""
-        return type(self)(**self._arguments() | changes)
+        result = type(self)(**self._arguments() | changes)
+        if "verdict" in vars(self) and changes.keys() <= _UNSEEN_BY_GATE:
+            result.verdict = self.verdict
+        return result
 
     def summary(self, quantiles: Iterable[float] = DEFAULT_QUANTILES) -> Summary:
         """Each parameter's estimates, their Monte Carlo errors and its diagnostics."""

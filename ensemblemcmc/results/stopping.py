@@ -1,8 +1,10 @@
 """What every sampler does when a limit, Ctrl-C or an error ends its run early."""
 
 import math
+from collections.abc import Sequence
 
 from ensemblemcmc.checks import finite_number
+from ensemblemcmc.diagnostics.wording import counted
 from ensemblemcmc.reporting import add_note, warn
 from ensemblemcmc.results.result import Result
 
@@ -22,7 +24,7 @@ def time_limit(max_time: float | None) -> float:
 
 
 def stopped_by(cause: BaseException | str, partial: Result, draws: int) -> Result:
-    """After Ctrl-C or at a named limit, warn and return `partial`, marked as not converged.
+    """After Ctrl-C or at a named limit, `partial` marked as not converged.
 
     Any other error is raised, carrying that.
     """
@@ -30,8 +32,18 @@ def stopped_by(cause: BaseException | str, partial: Result, draws: int) -> Resul
     stop = f"{name} stopped the run at {len(partial.positions):,} of {draws:,} draws."
     result = partial.replace(objections=(stop, *partial.objections))
     if isinstance(cause, KeyboardInterrupt | str):
-        warn(stop, ConvergenceWarning)
         return result
-    add_note(cause, f"{stop} They are in the exception's `partial_result`.")
-    vars(cause)["partial_result"] = result
+    carry(cause, result)
     raise cause
+
+
+def carry(error: BaseException, partial: Result) -> None:
+    draws = counted(len(partial.positions), "draw")
+    add_note(error, f"The exception's `partial_result` holds the {draws} so far.")
+    vars(error)["partial_result"] = partial
+
+
+def warn_of(reasons: Sequence[str], caller: str) -> None:
+    """If there are any against convergence."""
+    if reasons:
+        warn(" ".join([f"{caller} did not converge.", *reasons]), ConvergenceWarning)

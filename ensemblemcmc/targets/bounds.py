@@ -52,7 +52,7 @@ def is_bounded(bounds: Bounds) -> bool:
 
 def rows_inside(bounds: Bounds, positions: np.ndarray) -> np.ndarray:
     """`contains` for each row."""
-    return ((bounds.lower < positions) & (positions < bounds.upper)).all(axis=1)
+    return np.logical_and.reduce((bounds.lower < positions) & (positions < bounds.upper), axis=1)
 
 
 def require_inside(

@@ -189,3 +189,22 @@ def test_an_improper_posterior_never_converges(density, bounds):
     with pytest.warns(em.ConvergenceWarning, match="proper prior"):
         result = fit(density, [1.0, 1.0], bounds=bounds, max_evaluations=300_000)
     assert not result.converged
+
+
+@pytest.mark.parametrize(
+    ("density", "bounds"),
+    [
+        (lambda x: -math.log1p(abs(x[0])), None),
+        (lambda x: normal(x) - math.log(x[0]) if x[0] > 0 else -math.inf, None),
+        (lambda x: -math.log(2 - x[0]), (0, 2)),
+    ],
+    ids=["in the tails", "at a hidden edge", "at a bound that rounding cuts off"],
+)
+def test_a_logarithmic_divergence_is_named_early(density, bounds):
+    with pytest.warns(em.ConvergenceWarning, match="x0, .*improper"):
+        fit(density, [1.0], bounds=bounds, max_evaluations=150_000)
+
+
+def test_a_proper_pole_at_a_bound_is_not_taken_for_one():
+    result = fit(lambda x: -0.75 * math.log(2 - x[0]), [1.5], bounds=(1, 2))
+    assert_within_error(result, 1.8, stats.beta(1, 0.25).std())

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import ensemblemcmc as em
-from ensemblemcmc.fitting.progress import Progress
+from ensemblemcmc.results.progress import Progress
 from ensemblemcmc.storage import FormatError
 from tests.fitting.targets import Failing, assert_same, assert_within_error, banana, fit, normal
 from tests.support.ensembles import batched
@@ -44,6 +44,7 @@ def test_ctrl_c_returns_and_the_checkpoint_resumes_bit_for_bit(reference, tmp_pa
     with pytest.warns(em.ConvergenceWarning, match="interrupted"):
         partial = fit(Failing(banana, at, KeyboardInterrupt()), START, checkpoint=path)
     assert not partial.converged
+    assert partial.metadata.keys() == reference.metadata.keys()
     assert len(partial.positions) > 0 or share < 0.15
     target = Failing(banana)
     assert_same(fit(target, [0.5, 0.5], rng=None, checkpoint=path), reference)
@@ -82,8 +83,11 @@ def test_a_killed_run_resumes_bit_for_bit(reference, tmp_path, monkeypatch):
 
 def test_an_error_arrives_as_itself_and_loses_nothing(reference, tmp_path):
     path = tmp_path / "fit.h5"
-    with pytest.raises(OSError, match="at position"):
+    with pytest.raises(OSError, match="at position") as failure:
         fit(Failing(banana, reference.evaluations * 3 // 4, OSError()), START, checkpoint=path)
+    partial = failure.value.partial_result
+    assert "stopped by OSError" in partial.reasons[0]
+    assert partial.logdensities[-1].tolist() == list(map(banana, partial.positions[-1]))
     assert_same(fit(banana, START, checkpoint=path), reference)
 
 
@@ -147,11 +151,15 @@ def test_progress_shows_whole_counts_and_the_time_left(capsys):
     shown = capsys.readouterr().err
     assert "searching: 0 evaluations" in shown
     assert f"converged: {result.evaluations:,} evaluations" in shown
-    progress = Progress(True, math.inf, 10**6)
-    progress.announce("sampling", 1000)
-    time.sleep(0.11)
-    progress.count(1200)
-    progress.close("converged")
+    progress = Progress(True, None)
+
+    def overrun():
+        progress.announce("sampling", 1000)
+        time.sleep(0.11)
+        progress.count(1200)
+        return result
+
+    progress.follow(overrun, "fit")
     assert "1,200 of about 1,200 evaluations [00:00, 00:00 left]" in capsys.readouterr().err
 
 
@@ -207,7 +215,14 @@ def test_remote_failures_while_sampling_are_survived_alike_on_every_executor():
     assert_same(fit(batched(fragile), [1.0, 1.0]), result)
     assert_same(fit(slow_and_fragile, [1.0, 1.0], executor=em.ThreadedExecutor(2)), result)
     with multiprocessing.get_context("fork").Pool(2) as pool:
-        assert_same(fit(fragile, [1.0, 1.0], executor=em.PoolExecutor(pool)), result)
+        pooled = fit(fragile, [1.0, 1.0], executor=em.PoolExecutor(pool))
+    assert_same(pooled, result.replace(evaluations=result.evaluations + 2))
+
+
+def test_the_calls_that_check_a_pool_are_few_and_counted():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        result = fit(here := Failing(normal), START, executor=em.PoolExecutor(pool), ess=1)
+    assert here.calls == result.evaluations - fit(normal, START, ess=1).evaluations == 2
 
 
 def test_a_run_resumed_in_slices_shorter_than_its_trials_still_ends(reference, tmp_path):

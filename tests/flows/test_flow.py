@@ -123,7 +123,7 @@ def test_threads_may_share_a_flow():
         (lambda: flows.realnvp(2, location=[0, 0, 0]), "location must be"),
         (lambda: flows.realnvp(2).forward(np.zeros(3)), r"shape \(..., 2\)"),
         (lambda: flows.realnvp(2).log_density([0, np.nan]), "must be finite"),
-        (lambda: flows.FlowProposal(flows.realnvp(2), defence=2), "share from 0 to 1"),
+        (lambda: flows.FlowProposal(flows.realnvp(2), defence=2), "at least 0 and at most 1"),
     ],
 )
 def test_bad_input_is_named(call, message):

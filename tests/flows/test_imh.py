@@ -10,6 +10,7 @@ from tests.support import posteriors
 from tests.support.ensembles import Counted
 from tests.support.truth import LIMIT, assert_matches_reference, assert_moments, errors_in_se
 
+pytestmark = pytest.mark.filterwarnings("ignore::ensemblemcmc.ConvergenceWarning")
 EVEN, UNEVEN = np.full(6, 1 / 6), 2.0 ** np.arange(6) / 63
 
 

@@ -86,6 +86,7 @@ def test_the_budget_ends_a_setup_of_many_fringes_or_refinements(slow, capsys):
         ("run --duration 64", "longer than the duration"),
         ("run --spin1z 1.1", "Kerr limit"),
         ("run --spin2z -0.01", "leaves out the true value"),
+        ("run --spin1z -.1e-1 --spin2z -5e-2", "leaves out the true value"),
         ("run --quick --psd-file curve.txt", "curve.txt, line 2"),
         ("run --quick --psd-file missing.txt", "missing.txt"),
         ("run --n-chains 8.5", "n_chains"),
@@ -157,3 +158,12 @@ def test_cuda_draws_what_the_cpu_does(simulate):
     cpu, device = (np.load(f"{name}/samples.npz")["samples"] for name in ("cpu", "device"))
     assert len(np.unique(cpu, axis=0)) > 16
     np.testing.assert_allclose(device, cpu, rtol=1e-7)
+
+
+def test_ctrl_c_has_its_own_status(monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ensemblemcmc.gw.sampling.ensemble.EnsembleSampler.block", interrupt)
+    assert run() == 130
+    assert "same command resumes" in capsys.readouterr().err

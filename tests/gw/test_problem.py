@@ -27,7 +27,7 @@ def inject(tmp_path, text, kind="asd_file"):
         ({"mass1": 10}, "prior of eta.*eta_min"),
         ({"chirp_mass_min": 1.3}, "prior of chirp_mass"),
         ({"spin_max": 0}, "is empty"),
-        ({"mass1": -1}, "mass1 must be positive"),
+        ({"mass1": -1}, "mass1 must be above 0"),
         ({"distance": float("nan")}, "distance must be finite"),
         ({"distance": 100, "target_snr": 10}, "only one of distance and target_snr"),
         ({"f_max": 3000}, "above half the sampling_rate"),

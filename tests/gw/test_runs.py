@@ -14,6 +14,7 @@ from tests.gw import cases
 from tests.gw.cases import BLACK_HOLES, WIDE
 from tests.support.truth import assert_moments
 
+pytestmark = pytest.mark.filterwarnings("ignore::ensemblemcmc.ConvergenceWarning")
 BRIEF = {"n_chains": 16, "warmup_steps": 50, "n_leapfrog": 2, "ess_target": 1500}
 
 
@@ -107,10 +108,16 @@ def test_an_interrupt_keeps_the_finished_blocks(setup, tmp_path, monkeypatch):
 
     monkeypatch.setattr(EnsembleSampler, "block", interrupted_once)
     short = gw.Settings(block_draws=10)
-    with pytest.raises(KeyboardInterrupt):
-        gw.run(setup, short, outdir=tmp_path, plot=False)
-    assert gw.run(setup, short, outdir=tmp_path, plot=False).converged
+    with pytest.warns(em.ConvergenceWarning, match="interrupted"):
+        part = gw.run(setup, short, outdir=tmp_path, plot=False)
+    assert not (tmp_path / "samples.npz").exists()
+    whole = gw.run(setup, short, outdir=tmp_path, plot=False)
+    assert whole.converged
+    np.testing.assert_array_equal(part.result.positions, whole.result.positions[:20])
     assert asked[:5] == [0, 1, 2, 2, 3]
+    asked.clear()
+    with pytest.raises(KeyboardInterrupt):
+        gw.sweep([setup.problem], settings=short)
 
 
 @pytest.mark.parametrize("kernel", ["ensemble", "hmc"])
@@ -133,6 +140,15 @@ def test_bins_that_fail_at_the_final_draws_are_refined_or_reported(monkeypatch):
     assert run.converged
     assert run.setup.bins > coarse.bins
     assert "Raise max_rb_refinements" in reasons(gw.run(fixed, gw.Settings(**BRIEF)))
+
+
+def test_the_checkpoint_outlives_a_failure_to_write_the_draws(setup, tmp_path):
+    gw.run(setup, gw.Settings(max_production_blocks=1, block_draws=10), outdir=tmp_path, plot=False)
+    (tmp_path / "samples.npz").unlink()
+    (tmp_path / "samples.npz").mkdir()
+    with pytest.raises(IsADirectoryError):
+        gw.run(setup, gw.Settings(block_draws=10), outdir=tmp_path, plot=False)
+    assert list(tmp_path.glob("checkpoint-*"))
 
 
 def test_saved_samples_are_thinned_over_the_whole_run(tmp_path):
@@ -166,8 +182,8 @@ def test_any_black_holes_converge_inside_the_prior(mass, ratio, spin1z, spin2z, 
         ({"block_draws": 10**7}, "Lower n_chains or block_draws"),
         ({"warmup_steps": 10**9}, "warmup_steps"),
         ({"rhat_target": 1}, "rhat_target must be above 1"),
-        ({"max_minutes": 0}, "max_minutes must be positive"),
-        ({"target_acceptance": 75}, "target_acceptance must be below 1"),
+        ({"max_minutes": 0}, "max_minutes must be above 0"),
+        ({"target_acceptance": 75}, "target_acceptance must be above 0 and below 1"),
     ],
 )
 def test_impossible_settings_are_refused(fields, message):

@@ -55,6 +55,11 @@ class Sampler(ABC):
     def notes(self) -> tuple[str, ...]:
         return ()
 
+    @property
+    def checking_calls(self) -> int:
+        """Those of the executor, if the blocks do not count them."""
+        return 0
+
     def stream(self, *address: int) -> np.random.Generator:
         return substream(self.settings.seed, *address)
 

@@ -1,5 +1,6 @@
 """The ensemble engine, with independent draws from a t distribution and differential evolution."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from ensemblemcmc.ensemble.state import EnsembleState
 from ensemblemcmc.gw.posterior import log_densities, log_density
 from ensemblemcmc.gw.sampling.base import PRODUCTION, WARMUP, Block, Sampler, Tuned
 from ensemblemcmc.gw.sampling.settings import THIN
+from ensemblemcmc.targets.base import Target
+from ensemblemcmc.targets.factory import as_target
 
 _TURNS = 3, 1  # of the two moves in a cycle
 _DOF = 6.0
@@ -42,13 +45,21 @@ class EnsembleSampler(Sampler):
         independent, local = (now.acceptances / np.maximum(now.attempts, 1)).tolist()
         return Block(*draws, local, independent, len(positions) + int(now.attempts.sum()))
 
+    @property
+    def checking_calls(self) -> int:
+        return self.executor.checking_calls(self._target)
+
+    @cached_property
+    def _target(self) -> Target:
+        return as_target(log_density, (self.setup.posterior,))
+
     def _state(self, tuning: dict[str, Any], positions: np.ndarray, *address: int) -> EnsembleState:
         moves = StudentTMove(tuning["mean"], tuning["cholesky"], _DOF), DEMove()
         return initialize(
             self.stream(*address),
-            log_density,
+            self._target,
             positions,
-            (self.setup.posterior,),
+            (),
             MoveMixture(moves, _TURNS, schedule="cycle"),
             self.executor,
             log_densities(positions, self.setup.posterior),

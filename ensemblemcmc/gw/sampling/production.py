@@ -11,32 +11,34 @@ from ensemblemcmc.gw.parameters import NAMES
 from ensemblemcmc.gw.posterior import locate
 from ensemblemcmc.gw.sampling.base import Sampler, Tuned
 from ensemblemcmc.gw.sampling.clock import OutOfTime
+from ensemblemcmc.gw.sampling.settings import THIN
 from ensemblemcmc.gw.setup import digest
 from ensemblemcmc.results.result import Result
-from ensemblemcmc.storage.records import RecordFile
+from ensemblemcmc.storage.checkpoints import CheckpointFile
 
-_SAVE_INTERVAL = 5.0  # seconds
+_ONLY_STAGE = 0
+_REPORTED = "step_size", "warmup_evaluations"  # of the tuning
+_WORTH_KEEPING = 5.0  # seconds of work
 
 
 class Production:
     """The checkpoint is named by all that decides the draws, so only the same run resumes it.
 
-    Resuming gives the draws of an unbroken run, bit for bit. A run that converges removes it.
+    Resuming gives the draws of an unbroken run, bit for bit.
     """
 
     def __init__(self, sampler: Sampler, directory: Path | None) -> None:
         self._sampler, self._settings, self._clock = sampler, sampler.settings, sampler.clock
-        self._records = None
+        self._file = None
         if directory:
             name = digest(sampler.setup.posterior, self._settings.without_limits())
-            self._path = directory / f"checkpoint-{name}.h5"
-            self._records = RecordFile(self._path, "gw checkpoint")
+            self._file = CheckpointFile(directory / f"checkpoint-{name}.h5", "gw checkpoint", 1)
         # Both are replaced whole, so that an interrupt finds them in step.
         self._progress: tuple[Tuned | None, list[dict[str, np.ndarray]]] = None, []
-        self._saved_blocks, self._saved_at = 0, self._clock.elapsed
+        self.was_interrupted = False
 
     def complete(self) -> Result:
-        with self._records.file.claim() if self._records else nullcontext():
+        with self._file.claim() if self._file else nullcontext():
             self._resume()
             try:
                 result = self._converge()
@@ -45,20 +47,30 @@ class Production:
                 result = self._stopped(f"The run used up max_minutes = {minutes:g}.")
             except KeyboardInterrupt:
                 self._save()
+                self.was_interrupted = True
+                return objected(self._review(), "The run was interrupted.")
+            except Exception:
+                self._save()
                 raise
             if not result.converged:
                 self._save()
-            elif self._records:
-                self._path.unlink(missing_ok=True)
         return result
+
+    def discard_checkpoint(self) -> None:
+        if self._file:
+            Path(self._file.path).unlink(missing_ok=True)
 
     def _converge(self) -> Result:
         if not self._progress[0]:
             self._clock.enforce()
-            self._progress = self._sampler.warm_up(), []
+            tuned = self._sampler.warm_up()
+            tuned.tuning["warmup_evaluations"] = tuned.evaluations
+            self._progress = tuned, []
         while (count := len(self._progress[1])) < self._settings.most_blocks:
             if _is_review_due(count) and (result := self._review()).converged:
                 return result
+            if self._file and self._file.is_due and self._clock.elapsed > _WORTH_KEEPING:
+                self._save()
             self._add_block()
         return self._stopped(f"The run reached its limit of {counted(count, 'production block')}.")
 
@@ -75,8 +87,6 @@ class Production:
         }
         tuned = Tuned(block.positions[-1], tuned.tuning, tuned.evaluations + block.evaluations)
         self._progress = tuned, [*blocks, rows]
-        if self._clock.elapsed > self._saved_at + _SAVE_INTERVAL:
-            self._save()
 
     def _review(self) -> Result:
         """The draws so far, judged by the gate and by the run's own further conditions."""
@@ -87,7 +97,7 @@ class Production:
                 np.concatenate([empty, *(block["parameters"] for block in blocks)]),
                 np.concatenate([empty[..., 0], *(block["log_likelihoods"] for block in blocks)]),
                 coupled=self._sampler.coupled,
-                evaluations=tuned.evaluations if tuned else 0,
+                evaluations=tuned.evaluations + self._sampler.checking_calls if tuned else 0,
                 names=NAMES,
                 required_ess=settings.ess_target,
                 notes=self._sampler.notes,
@@ -107,36 +117,40 @@ class Production:
     def _stopped(self, limit: str) -> Result:
         """Meeting a limit is an objection only if the draws fail as they stand."""
         result = self._review()
-        resume = " Run it again with a higher limit to resume." if self._records else ""
+        resume = " Run it again with a higher limit to resume." if self._file else ""
         return result if result.converged else objected(result, limit + resume)
 
     def _metadata(self) -> dict[str, Any]:
         tuned, blocks = self._progress
-        metadata: dict[str, Any] = {"blocks": len(blocks)}
+        metadata: dict[str, Any] = {
+            "sampler": self._settings.kernel,
+            "thin": THIN,
+            "blocks": len(blocks),
+        }
         if blocks:
             rates = np.mean([block["acceptances"] for block in blocks], axis=0).tolist()
             metadata["local_acceptance"], metadata["global_acceptance"] = rates
-        if tuned and "step_size" in tuned.tuning:
-            metadata["step_size"] = tuned.tuning["step_size"]
-        return metadata
+        tuning = tuned.tuning if tuned else {}
+        return metadata | {name: tuning[name] for name in _REPORTED if name in tuning}
 
     def _save(self) -> None:
         tuned, blocks = self._progress
-        if self._records and tuned and len(blocks) > self._saved_blocks:
-            # Should this be interrupted, the next save starts the file afresh.
-            first, self._saved_blocks = self._saved_blocks, 0
-            rows = {name: np.array([block[name] for block in blocks[first:]]) for name in blocks[0]}
-            (self._records.append if first else self._records.save)(tuned._asdict(), rows)
-            self._saved_blocks, self._saved_at = len(blocks), self._clock.elapsed
+
+        def rows_from(first: int) -> dict[str, np.ndarray]:
+            names = blocks[0] if first < len(blocks) else ()
+            return {name: np.array([block[name] for block in blocks[first:]]) for name in names}
+
+        if self._file and tuned:
+            self._file.save(tuned._asdict(), _ONLY_STAGE, rows_from)
 
     def _resume(self) -> None:
-        if self._records and self._records.file.exists():
-            record, rows = self._records.load_with_rows()
+        if self._file and self._file.exists():
+            record, rows = self._file.load(lambda _: _ONLY_STAGE)
             blocks = [
                 dict(zip(rows, each, strict=True)) for each in zip(*rows.values(), strict=True)
             ]
-            self._progress, self._saved_blocks = (Tuned(**record), blocks), len(blocks)
-            self._clock.say(f"resumed after block {len(blocks)} from {self._path}")
+            self._progress = Tuned(**record), blocks
+            self._clock.say(f"resumed after block {len(blocks)} from {self._file.path}")
 
 
 def objected(result: Result, *objections: str) -> Result:

@@ -55,13 +55,10 @@ class Settings:
             raise ValueError(f"kernel must be one of {', '.join(KERNELS)}, not {self.kernel!r}")
         for name, least in _LEAST.items():
             object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
-        require_positive(self, "step_size", "target_acceptance", "friction", "ess_target")
-        require_positive(self, "max_minutes")
-        finite_number("rhat_target", self.rhat_target)
-        if self.rhat_target <= 1:
-            raise ValueError(f"rhat_target must be above 1, got {self.rhat_target}")
-        if self.target_acceptance is not None and self.target_acceptance >= 1:
-            raise ValueError(f"target_acceptance must be below 1, got {self.target_acceptance}")
+        require_positive(self, "step_size", "friction", "ess_target", "max_minutes")
+        finite_number("rhat_target", self.rhat_target, above=1)
+        if self.target_acceptance is not None:
+            finite_number("target_acceptance", self.target_acceptance, above=0, below=1)
         if self.kernel == "ensemble":
             whole_number("n_chains for the ensemble", self.n_chains, _FEWEST_WALKERS)
         if self.n_chains > _MOST_CHAINS:
