@@ -45,6 +45,7 @@ class Workspace(NamedTuple):
     uniforms: Any
     step_size: Any
     report: Any
+    limits: Any  # the lower and upper bounds on the image's position, as two rows
 
 
 def new_workspace(dim: int, chains: int | None = None, xp: ModuleType = np) -> Workspace:
@@ -55,7 +56,8 @@ def new_workspace(dim: int, chains: int | None = None, xp: ModuleType = np) -> W
         return Point(xp.zeros(vector), xp.zeros(vector), xp.zeros((1, *scalar)))
 
     scalars = (xp.zeros((count, *scalar)) for count in (UNIFORMS_PER_BLOCK, 1, REPORT_LENGTH))
-    return Workspace(point(), point(), point(), xp.zeros(vector), xp.zeros(vector), *scalars)
+    vectors, limits = (xp.zeros(vector), xp.zeros(vector)), np.outer([-np.inf, np.inf], [1] * dim)
+    return Workspace._make([point(), point(), point(), *vectors, *scalars, limits])
 
 
 def invoke(callback: Any, first: int, second: int) -> int:

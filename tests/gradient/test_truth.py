@@ -131,6 +131,14 @@ def test_mmala_with_a_varying_metric(wrap, draws):
     assert_right(result, SKEWED, precision=3 / draws**0.5)
 
 
+def test_mmala_with_a_metric_that_ignores_the_bounds():
+    half = np.sqrt([2 / np.pi] * 3)
+    case = normal(np.ones(3))._replace(mean=half, sd=np.sqrt(1 - half**2), bounds=(0, None))
+    result = case.sample(kernel=gradient.MMALA(metric=lambda x: np.eye(3)), draws=8000)
+    assert_right(result, case, precision=0.03)
+    assert result.converged
+
+
 def many_at_once(kernel):
     return BATCHED_SKEWED.sample(64, kernel=kernel, warmup=150, draws=500)
 

@@ -19,6 +19,6 @@ def test_no_model_gets_the_code_of_an_earlier_one():
 
 def test_no_kernel_gets_the_metric_of_an_earlier_one():
     for matrix in np.eye(2), 3 * np.eye(2):
-        metric = new_metric(2)
-        metric_callback(numba.njit(lambda x: matrix), new_workspace(2), metric)()  # noqa: B023
+        metric = new_metric(work := new_workspace(2))
+        metric_callback(numba.njit(lambda x: matrix), work, metric)()  # noqa: B023
         np.testing.assert_array_equal(metric.root, matrix)

@@ -9,6 +9,7 @@ from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.compiling.system import heed_signals, new_alarm
 from ensemblemcmc.gradient.drivers.base import Layers
 from ensemblemcmc.gradient.transformations.base import BACKWARD, FORWARD, Link
+from ensemblemcmc.gradient.transformations.bounded import Bounded
 from ensemblemcmc.gradient.vectors import copy, taint
 from ensemblemcmc.gradient.workspace import POSITION, VALUE, Point, Workspace, has_broken_gradient
 from ensemblemcmc.targets.base import Batch, Target
@@ -31,7 +32,7 @@ class Density:
 
     def __init__(self, source: Source, work: Workspace) -> None:
         trial, dim, has_gradient = work.trial, len(work.noise), isinstance(source, Differentiable)
-        self._trial, self._image = trial, work.image
+        self._trial, self._image, self._limits = trial, work.image, work.limits
         if isinstance(source, Differentiable):
             self._target = source.evaluator(*self._image)
         else:
@@ -65,6 +66,8 @@ class Density:
             for i, layer in enumerate(layers)
         ]
         self._layers = layers
+        if isinstance(box := layers[-1], Bounded):
+            self._limits[:] = box.bounds.lower, box.bounds.upper
         self._handles[:] = 0
         self._handles[: len(layers)] = [callback.handle for callback in self._callbacks]
 

@@ -23,10 +23,12 @@ class Metric(NamedTuple):
     transpose: np.ndarray
     gradient: np.ndarray  # scratch
     offset: np.ndarray
+    limits: np.ndarray
 
 
-def new_metric(dim: int) -> Metric:
-    return Metric(np.zeros((dim, dim)), np.zeros((dim, dim)), np.zeros(dim), np.zeros(dim))
+def new_metric(work: Workspace) -> Metric:
+    dim = len(work.noise)
+    return Metric._make([*np.zeros((2, dim, dim)), *np.zeros((2, dim)), work.limits])
 
 
 def metric_callback(function: Callable[..., Any], work: Workspace, metric: Metric) -> Callback:
@@ -70,6 +72,12 @@ def factorise(density: int, fill: int, image: Point, trial: Point, metric: Metri
     root, transpose, dim = metric.root, metric.transpose, len(metric.root)
     call(density, POSITION, 0)
     call(fill, 0, 0)
+    # In a free coordinate any finite curvature vanishes towards a bound, and steps grow without
+    # end. That of the bounds' log barrier tends to one, which suits the tail there.
+    for i in range(dim):
+        x = image.position[i]
+        below, above = x - metric.limits[0, i], metric.limits[1, i] - x
+        root[i, i] += 1 / (below * below) + 1 / (above * above)
     copy(metric.gradient, trial.gradient)
     # Pulling back a gradient gives J^T times it, plus an offset. Twice over, that is J^T G J.
     image.gradient.fill(0.0)

@@ -40,7 +40,8 @@ class MMALA(MALA):
     - None: the constant metric that the warm-up learns.
     - A matrix, in the free coordinates that `laplace` also reports in.
     - A function of the position that returns a matrix in the parameters themselves. It is called
-      twice a step, from compiled code if it is a Numba function.
+      twice a step, from compiled code if it is a Numba function. Each bound adds the inverse
+      square of the distance from it to the diagonal.
     """
 
     metric: ArrayLike | Callable[[np.ndarray], ArrayLike] | None = None
@@ -64,7 +65,7 @@ class MMALA(MALA):
         if self.metric is None:
             return super().program(work)
         if callable(self.metric):
-            metric = new_metric(dim)
+            metric = new_metric(work)
             return varying, metric, metric_callback(self.metric, work, metric), scratch
         if np.shape(self.metric) != (dim, dim):
             raise ValueError(f"metric must have shape {dim, dim}, not {np.shape(self.metric)}")
