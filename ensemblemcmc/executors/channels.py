@@ -1,22 +1,18 @@
 """One way to hand tasks to any kind of pool. No pool's library is imported."""
 
 import warnings
-import weakref
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor
+from functools import partial
 from typing import Any
 
-_PATIENCE = 0.1  # seconds between two looks for dead workers
-_LOCK_PATIENCE = 1.0  # seconds in which a living worker would have read a waiting task
-# A multiprocessing pool forgets its dead at once, so here are its workers as of the last `map`.
-_last_seen = weakref.WeakKeyDictionary[Any, set[Any]]()
+from ensemblemcmc.executors.processes import map_on_futures, map_on_multiprocessing
 
 
 class Channel:
-    """Needs only `pool.map(function, tasks)`."""
+    """Needs only `pool.map(function, tasks)`, or a `mapper(pool, function, tasks)` in its place."""
 
-    def __init__(self, pool: Any) -> None:
-        self.pool = pool
+    def __init__(self, pool: Any, mapper: Callable[..., Any] | None = None) -> None:
+        self.pool, self._map = pool, partial(mapper, pool) if mapper else pool.map
 
     @property
     def workers(self) -> int | None:
@@ -28,38 +24,7 @@ class Channel:
         return None
 
     def map(self, function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
-        return list(self.pool.map(function, tasks))
-
-
-class _Multiprocessing(Channel):
-    """Its `map` would bundle the tasks, and wait for ever for one whose worker has died."""
-
-    def map(self, function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
-        # A worker that has left between two calls did no harm, unless a signal killed it.
-        known = _last_seen.get(self.pool, set()).union(self.pool._pool)
-        processes = {p for p in known if (code := p.exitcode) is None or code < 0}
-        _last_seen[self.pool] = processes
-        pending = self.pool.map_async(function, tasks, chunksize=1)
-        pending.wait(_PATIENCE)
-        while not pending.ready():
-            for process in processes:
-                # Code 0 is a worker's retirement if the pool has that, and else Fortran's STOP.
-                if process.exitcode or (process.exitcode == 0 and not self.pool._maxtasksperchild):
-                    del _last_seen[self.pool]
-                    self._unlock_queue()
-                    raise BrokenExecutor(
-                        f"a worker of the pool died with exit code {process.exitcode}: it crashed, "
-                        "or was killed for its memory. Start a new pool and resume the run"
-                    )
-            processes.update(self.pool._pool)
-            pending.wait(_PATIENCE)
-        return pending.get()
-
-    def _unlock_queue(self) -> None:
-        """An idle worker holds the queue's lock. If it dies so, closing the pool would hang."""
-        queue = self.pool._inqueue
-        if queue._rlock.acquire(timeout=_LOCK_PATIENCE) or queue._reader.poll():
-            queue._rlock.release()
+        return list(self._map(function, tasks))
 
 
 class _Dask(Channel):
@@ -86,7 +51,9 @@ def require_pool(pool: Any) -> None:
 def channel_to(pool: Any) -> Channel:
     require_pool(pool)
     if _is_a(pool, "multiprocessing.Pool", "multiprocess.Pool"):
-        return _Multiprocessing(pool)
+        return Channel(pool, map_on_multiprocessing)
+    if _is_a(pool, "concurrent.ProcessPoolExecutor") and is_familiar(pool):
+        return Channel(pool, map_on_futures)
     return _Dask(pool) if _is_a(pool, "distributed.Client") else Channel(pool)
 
 
