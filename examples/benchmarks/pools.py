@@ -6,14 +6,16 @@ Run `python examples/benchmarks/pools.py`, or name some of: overhead speed data 
 
 import concurrent.futures
 import multiprocessing
+import os
 import statistics
+import tempfile
 import time
 from functools import partial
 from itertools import product
 
 import emcee
 import numpy as np
-from timing import row, run_sections, table
+from timing import row, run_sections, seconds, table
 
 import ensemblemcmc as em
 from ensemblemcmc import emcee as drop_in
@@ -29,17 +31,20 @@ def gaussian(x, data=None):
     return -(x @ x) / 2
 
 
-def laborious(x, seconds):
+def laborious(x, duration):
     """Burns CPU time, so that time lost to the pool's own threads counts against it."""
-    end = time.thread_time() + seconds
+    end = time.thread_time() + duration
     while time.thread_time() < end:
         pass
     return gaussian(x)
 
 
-def uneven(x, seconds):
-    """One position in ten takes twenty times as long as the others."""
-    return laborious(x, seconds * (20 if hash(x[0]) % 10 == 0 else 1))
+def uneven(x, ledger):
+    """One position in ten takes 20 ms, and the others 1. The ledger gets a byte for each."""
+    milliseconds = 20 if hash(x[0]) % 10 == 0 else 1
+    with open(ledger, "ab") as file:
+        file.write(bytes(milliseconds))
+    return laborious(x, milliseconds / 1e3)
 
 
 def dask_client():
@@ -109,10 +114,10 @@ def mpi():
     overhead({"MPIPoolExecutor": MPIPoolExecutor})
 
 
-def speed_ups(pool, target, seconds, walkers=32, **timing):
-    pooled = [new(pool, target, seconds, walkers=walkers) for new in CONTENDERS.values()]
-    alone = ours(None, target, seconds, walkers=walkers)
-    serial, *times = milliseconds_per_sweep(alone, *pooled, **timing)
+def speed_ups(pool, walkers):
+    runs = [new(pool, laborious, 2e-3, walkers=walkers) for new in CONTENDERS.values()]
+    alone = ours(None, laborious, 2e-3, walkers=walkers)
+    serial, *times = milliseconds_per_sweep(alone, *runs, sweeps=128 // walkers)
     return [serial / taken for taken in times]
 
 
@@ -120,14 +125,22 @@ def speed():
     table("pool, 2 ms a call", "walkers", *(f"speed-up: {name}" for name in CONTENDERS))
     for name, walkers in product(["multiprocessing.Pool", "ProcessPoolExecutor"], [32, 128]):
         with POOLS[name]() as pool:
-            row(name, walkers, *speed_ups(pool, laborious, 2e-3, walkers, sweeps=128 // walkers))
+            row(name, walkers, *speed_ups(pool, walkers))
 
 
 def uneven_times():
+    """Each chain meets its own number of slow calls, so its time is set against its own work."""
     table("likelihood", *(f"speed-up: {name}" for name in CONTENDERS))
-    with multiprocessing.Pool(WORKERS) as pool:
-        ratios = speed_ups(pool, uneven, 1e-3, sweeps=40, rounds=1)
-        row("1 ms, and 20 ms one time in ten", *ratios)
+    with multiprocessing.Pool(WORKERS) as pool, tempfile.NamedTemporaryFile() as ledger:
+
+        def speed_up(run):
+            ledger.truncate(0)
+            taken = seconds(partial(run, 15))
+            return os.path.getsize(ledger.name) / 1e3 / taken
+
+        runs = [new(pool, uneven, ledger.name) for new in CONTENDERS.values()]
+        rounds = [[speed_up(run) for run in runs] for _ in range(9)]
+        row("1 ms, and 20 ms one time in ten", *np.median(rounds, axis=0))
 
 
 def singly(step, sweeps):
