@@ -9,7 +9,7 @@ from ensemblemcmc.fitting.factors import spread_of
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.targets.bounds import Bounds, to_free
 
-_LARGEST, _NEAREST = 1e100, 1e-200
+_LARGEST, _NEAREST = 1e130, 1e-200
 _FEWEST_ROUNDINGS = 20  # across the target
 _MOST_DRAWS = 4000  # that are looked at for their orders of magnitude
 # No proper power law has this share of its mass in each of more than 1 / (e share) decades.

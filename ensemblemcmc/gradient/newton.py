@@ -16,7 +16,7 @@ _PROBE = 1e-3  # in standard deviations
 _SOFTEST = 1e-6  # so that an axis grows at most a thousandfold in one iteration
 _SHORTENINGS = 60
 _CONVERGED, _NEAR_ENOUGH = 1e-6, 1e-2  # distances from the mode, in standard deviations
-_WIDEST = 1e100
+_WIDEST = 1e130
 
 
 class Summit(NamedTuple):

@@ -62,16 +62,18 @@ class Handle:
 
     def write(self, data: bytes | bytearray | memoryview, offset: int) -> None:
         rest = memoryview(data)
-        while rest:
-            count = os.pwrite(self.descriptor, rest, offset)
-            rest, offset = rest[count:], offset + count
+        with self._named():
+            while rest:
+                count = os.pwrite(self.descriptor, rest, offset)
+                rest, offset = rest[count:], offset + count
 
     def truncate(self, size: int) -> None:
         if size != self.size():
-            os.ftruncate(self.descriptor, size)
+            with self._named():
+                os.ftruncate(self.descriptor, size)
 
     def sync(self) -> None:
-        with _if_supported():
+        with self._named(), _if_supported():
             os.fsync(self.descriptor)
         # On macOS, fsync leaves the data in the drive's cache.
         if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
@@ -107,6 +109,16 @@ class Handle:
         descriptor, self.descriptor = self.descriptor, -1
         if descriptor >= 0:
             os.close(descriptor)
+
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        """Say which disk is full."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno:
+                error.filename = self.path
+            raise
 
 
 def open_directory_of(path: str) -> Handle:

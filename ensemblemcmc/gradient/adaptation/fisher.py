@@ -60,7 +60,10 @@ class FisherDiagonal(Adaptation):
         if not (known := (scale > 0) & (scale < np.inf)).all():
             # No chain moved, or the log density is flat or linear along a parameter.
             spread = previous.stretch(latent - centres).reshape(-1, previous.dim).std(axis=0)
-            scale = np.where(known, scale, spread)
+            # Steps that rounding swallows show no spread, and only the slope hints at a scale.
+            slopes = np.abs(previous.push_forward(gradients.reshape(-1, previous.dim))).mean(axis=0)
+            is_lost = known.any() & (spread < np.spacing(np.abs(location))) & (slopes > 0)
+            scale = np.where(known, scale, np.divide(1, slopes, out=spread, where=is_lost))
             if not 0 < scale.min() <= scale.max() < np.inf:
                 return previous
             forces[:, ~known] = -offsets[:, ~known] / scale[~known] ** 2

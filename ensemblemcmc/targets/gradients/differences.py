@@ -61,7 +61,7 @@ def _step(probe: Probe, position: np.ndarray, i: int) -> float:
     centre, unit = probe.density(position), np.eye(1, len(position), i)[0]
     wanted = (np.finfo(type(centre)).eps * max(abs(centre), 1.0)) ** 0.5
     step = longest = 1e-3 * max(abs(position[i]), 1.0)
-    for _ in range(20):
+    for _ in range(50):  # which reaches 1e-150
         bend = abs(probe(position + np.outer((-step, step), unit)).sum() - 2 * centre)
         if bend < 4 * wanted and (step == longest or bend > wanted / 1e4):
             break
