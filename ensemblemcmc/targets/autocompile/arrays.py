@@ -58,7 +58,12 @@ def copy(w: Writer, array: Array, dtype: int | None = None) -> Array:
 
 def settle(w: Writer, value: Value) -> Value:
     """Store an array that is about to be read many times, if that is cheaper."""
-    return copy(w, value) if isinstance(value, Array) and value.costly else value
+    if not (isinstance(value, Array) and value.costly):
+        return value
+    with w.rehearsal():
+        faithful = not w.eager and value.at((Scalar("i", INT),) * len(value.shape)).faithful
+    kept = copy(w, value)
+    return dataclasses.replace(kept, at=lambda index: kept.at(index)._replace(faithful=faithful))
 
 
 def derive(w: Writer, shape: Index, at: Callable[[Index], Scalar], now: bool = False) -> Value:

@@ -48,9 +48,9 @@ def either(first: int, second: int) -> int:
 def is_faithful(a: Scalar) -> bool:
     """Whether a zero here is sure to have the sign that it has in Python.
 
-    That holds for inputs, and for float arithmetic on them. It fails for an integer that is held
-    as a float, and libraries differ on it. A quotient, a negative power or an angle would make a
-    large difference of it, so Python takes those of any other zero.
+    That holds for inputs, and for float arithmetic and C's functions of them. It fails for an
+    integer that is held as a float, and libraries differ on it. A quotient, a negative power or an
+    angle would make a large difference of it, so Python takes those of any other zero.
     """
     return a.faithful or a.constant or a.dtype <= INT
 
@@ -186,7 +186,9 @@ def formula(w: Writer, template: str, dtype: int, *operands: Scalar) -> Scalar:
         raise Unsupported("NumPy computes functions of booleans in half precision")
     if dtype == FLOAT and "sqrt" not in template:
         w.charge(compiled=LIBRARY_CALL_NS * template.count("math."))
-    return w.let(template.format(*(cast(a, FLOAT) for a in operands)), dtype)
+    code = template.format(*(cast(a, FLOAT) for a in operands))
+    is_standard = dtype == FLOAT and template.startswith("math.")
+    return _computed(w, code, *operands) if is_standard else w.let(code, dtype)
 
 
 def angle(w: Writer, y: Scalar, x: Scalar) -> Scalar:

@@ -158,8 +158,9 @@ def test_the_sign_of_a_zero_never_decides_against_python(compiled):
 def test_zeros_from_plain_arithmetic_stay_compiled(check):
     def function(x):
         gaps = (T[:, None] - T) * x[0]
-        angles = np.arctan2(gaps, -1) + special.log_ndtr(K * x[1])
-        return np.sum(np.tanh(1 / gaps) + angles) + np.sum(np.where(K > 0, K / np.sqrt(K), 1))
+        distances = np.sqrt(gaps**2)
+        terms = np.where(distances > 0, 1 / distances, 0) + special.log_ndtr(K * x[1])
+        return np.sum(np.tanh(1 / gaps) + np.arctan2(gaps, -1) + terms)
 
     check(function)
 
