@@ -4,6 +4,7 @@ A recurrence unrolls into more operations than are worth compiling, but it repea
 is cut into short phrases, each distinct phrase is compiled once, and an interpreter calls them.
 """
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -53,7 +54,8 @@ Row = tuple[Any, ...]
 def record_tape(rows: list[Row]) -> tuple[np.ndarray, int, tuple[tuple[Step, ...], ...]]:
     """The words for the tables, the number of records in them, and the phrases."""
     parts = [rows[start:stop] for start, stop in itertools.pairwise(_cuts(rows))]
-    spelled = list(map(_spell, parts))
+    shared = functools.cache(lambda phrase: phrase)  # one copy of each, to save memory
+    spelled = [(shared(phrase), addresses) for phrase, addresses in map(_spell, parts)]
     numbers: dict[Any, int] = {}
     room = MOST_PHRASED
     for phrase, uses in Counter(phrase for phrase, _ in spelled).most_common():
