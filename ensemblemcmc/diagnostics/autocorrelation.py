@@ -1,14 +1,15 @@
 """The autocorrelation function and Sokal's estimate of the integrated autocorrelation time."""
 
-import warnings
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ensemblemcmc.diagnostics.inputs import as_positions, read_traces
-from ensemblemcmc.diagnostics.lags import growing_lag_products, lag_products
+from ensemblemcmc.diagnostics.inputs import as_positions
+from ensemblemcmc.diagnostics.lags import all_lag_products, growing_lag_products
 from ensemblemcmc.diagnostics.stuck import StuckWalkerWarning
 from ensemblemcmc.diagnostics.wording import listing, name_members
+from ensemblemcmc.reporting import warn
+
+_LARGEST_SQUARES = 1e200
 
 
 def autocorrelation_function(series: ArrayLike) -> np.ndarray:
@@ -17,10 +18,9 @@ def autocorrelation_function(series: ArrayLike) -> np.ndarray:
     if values.ndim != 1 or not values.size:
         raise ValueError(f"series must be 1-D and not empty, but its shape is {values.shape}.")
     if values.min() == values.max():
-        message = "The series never changes, so it has no autocorrelation function."
-        warnings.warn(message, StuckWalkerWarning, stacklevel=2)
+        warn("The series never changes, so it has no autocorrelation function.", StuckWalkerWarning)
         return np.full(len(values), np.nan)
-    return lag_products(_standardize(values[None].copy()), len(values))
+    return all_lag_products(_standardize(values[:, None].copy())[:, 0])
 
 
 def autocorrelation_time(positions: ArrayLike, window_factor: float = 5.0) -> np.ndarray:
@@ -36,35 +36,40 @@ def autocorrelation_time(positions: ArrayLike, window_factor: float = 5.0) -> np
     if not window_factor > 0:
         raise ValueError(f"window_factor must be positive, not {window_factor}.")
     draws, walkers, dim = positions.shape
-    times, traces = np.empty(dim), np.empty((walkers, draws))
+    times, columns = np.empty(dim), np.empty((draws, walkers))
     frozen = np.zeros((walkers, dim), dtype=bool)
     for parameter in range(dim):
-        read_traces(positions, parameter, traces)
-        lowest, highest = traces.min(axis=1), traces.max(axis=1)
-        if not (finite := np.isfinite(lowest) & np.isfinite(highest)).all():
+        columns[:] = positions[:, :, parameter]
+        if not (finite := np.isfinite(columns)).all():
+            broken = np.flatnonzero(~finite.all(axis=0)).tolist()
             raise ValueError(
-                f"{name_members(np.flatnonzero(~finite).tolist())} had NaN or infinite values in "
-                f"parameter {parameter}. Discard those draws or walkers first."
+                f"{name_members(broken)} had NaN or infinite values in parameter {parameter}. "
+                "Discard those draws or walkers first."
             )
-        frozen[:, parameter] = lowest == highest
+        for walker in np.flatnonzero(columns[0] == columns[-1]):
+            frozen[walker, parameter] = (columns[:, walker] == columns[0, walker]).all()
         is_frozen = frozen[:, parameter].any()
-        times[parameter] = np.inf if is_frozen else _windowed_sum(traces, window_factor)
+        times[parameter] = np.inf if is_frozen else _windowed_sum(columns, window_factor)
     if frozen.any():
-        warnings.warn(_describe_frozen(frozen), StuckWalkerWarning, stacklevel=2)
+        warn(_describe_frozen(frozen), StuckWalkerWarning)
     return times
 
 
-def _standardize(traces: np.ndarray) -> np.ndarray:
-    """Centre each row and scale it to unit length, in place."""
-    traces -= traces.mean(axis=1, keepdims=True)
-    traces /= np.ptp(traces, axis=1, keepdims=True)  # so that the squares stay within range
-    traces /= np.sqrt(np.einsum("ij,ij->i", traces, traces))[:, None]
-    return traces
+def _standardize(columns: np.ndarray) -> np.ndarray:
+    """Centre each column and scale it to unit length, in place."""
+    columns -= np.einsum("ij->j", columns) / len(columns)
+    squares = np.einsum("ij,ij->j", columns, columns)
+    if not 1 / _LARGEST_SQUARES < squares.min() <= squares.max() < _LARGEST_SQUARES:
+        columns /= np.ptp(columns, axis=0)
+        squares = np.einsum("ij,ij->j", columns, columns)
+    columns *= squares**-0.5
+    return columns
 
 
-def _windowed_sum(traces: np.ndarray, window_factor: float) -> float:
-    for products in growing_lag_products(_standardize(traces)):
-        sums = 2 * np.cumsum(products / len(traces)) - 1
+def _windowed_sum(columns: np.ndarray, window_factor: float) -> float:
+    walkers = columns.shape[1]
+    for products in growing_lag_products(_standardize(columns), np.zeros((1, walkers))):
+        sums = np.cumsum(products) * (2 / walkers) - 1
         if (wide_enough := np.arange(len(sums)) >= window_factor * sums).any():
             return sums[wide_enough.argmax()]
     return sums[-1]

@@ -92,10 +92,11 @@ def check_ess(ess: float) -> None:
 
 
 def _measure(marginal: Marginal, walkers: int, coupled: bool) -> tuple[float, ...]:
-    bulk, tail = marginal.ess_bulk(), marginal.ess_tail()
+    # In this order, each set of normal scores is worked out once.
+    tail, bulk, rhat = marginal.ess_tail(), marginal.ess_bulk(), marginal.rhat()
     # Pooling walkers for R-hat hides those that differ in spread; their slow mixing shows here.
     slowest = min(bulk, tail, marginal.ess_folded()) if coupled else min(bulk, tail)
-    return marginal.rhat(), bulk, tail, slowest / walkers, marginal.is_usable, marginal.varies
+    return rhat, bulk, tail, slowest / walkers, marginal.is_usable, marginal.varies
 
 
 def _defects(measures: _Measures, names: Sequence[str]) -> Iterator[_Failure]:

@@ -1,5 +1,7 @@
 """How far apart two sets of samples are, parameter by parameter."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -22,12 +24,8 @@ def jensen_shannon_divergence(
         )
     if equal_bins is not None and equal_bins < 2:
         raise ValueError(f"equal_bins must be at least 2, not {equal_bins}.")
-    return np.array(
-        [
-            _divergence(_ascending(first, parameter), _ascending(second, parameter), equal_bins)
-            for parameter in range(first.shape[-1])
-        ]
-    )
+    pairs = zip(_sorted_marginals(first), _sorted_marginals(second), strict=True)
+    return np.array([_divergence(*pair, equal_bins) for pair in pairs])
 
 
 def jensen_shannon_distance(
@@ -44,12 +42,17 @@ def _as_samples(samples: ArrayLike, label: str) -> np.ndarray:
     return array[:, None] if array.ndim == 1 else array
 
 
-def _ascending(samples: np.ndarray, parameter: int) -> np.ndarray:
-    values = samples[..., parameter].astype(np.float64).ravel()
-    values.sort()
-    if not np.isfinite(values[[0, -1]]).all():
-        raise ValueError(f"Parameter {parameter} has NaN or infinite samples: remove them first.")
-    return values
+def _sorted_marginals(samples: np.ndarray) -> Iterator[np.ndarray]:
+    """Each parameter in turn, in the same memory."""
+    copy = np.empty(samples.shape[:-1])
+    for parameter in range(samples.shape[-1]):
+        copy[:], values = samples[..., parameter], copy.ravel()
+        values.sort()
+        if not np.isfinite(values[[0, -1]]).all():
+            raise ValueError(
+                f"Parameter {parameter} has NaN or infinite samples: remove them first."
+            )
+        yield values
 
 
 def _divergence(first: np.ndarray, second: np.ndarray, equal_bins: int | None) -> float:

@@ -1,12 +1,10 @@
-"""Checking the arrays and names that diagnostics are given, and reading one parameter at a time."""
+"""Checking the arrays and names that diagnostics are given."""
 
 from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
-
-_VALUES_PER_BLOCK = 16_384
 
 
 def as_positions(positions: ArrayLike) -> np.ndarray:
@@ -49,11 +47,3 @@ def parameter_names(names: Iterable[str] | None, dim: int) -> tuple[str, ...]:
     if repeated := [name for name, count in Counter(given).items() if count > 1]:
         raise ValueError(f"names must differ from each other, but {repeated[0]!r} is repeated.")
     return tuple(map(str, given))
-
-
-def read_traces(positions: np.ndarray, parameter: int, traces: np.ndarray) -> None:
-    """Copy one parameter's draws into `traces`, which has one row for each walker."""
-    draws, walkers, _ = positions.shape
-    block = max(64, _VALUES_PER_BLOCK // walkers)  # transposing in blocks stays in the cache
-    for start in range(0, draws, block):
-        traces[:, start : start + block] = positions[start : start + block, :, parameter].T

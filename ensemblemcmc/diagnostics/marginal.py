@@ -7,13 +7,13 @@ from typing import Concatenate, ParamSpec
 
 import numpy as np
 
-from ensemblemcmc.diagnostics.inputs import read_traces
 from ensemblemcmc.diagnostics.mixing import EffectiveSize, effective_size, halves, split_rhat
 from ensemblemcmc.diagnostics.quantiles import OrderStatistics
-from ensemblemcmc.diagnostics.ranks import NormalScores, Ranking
-from ensemblemcmc.diagnostics.sums import sum_of_squares
+from ensemblemcmc.diagnostics.ranks import Ranker
+from ensemblemcmc.diagnostics.sums import sum_of_squares, total
 
 FEWEST_DRAWS = 4
+_SAFE_EXPONENT = 100
 _TAILS = (0.05, 0.95)
 _ONE_SIGMA = (0.1586553, 0.8413447)
 
@@ -29,45 +29,68 @@ def _nan_if_unusable(statistic: Statistic[Arguments]) -> Statistic[Arguments]:
     return guarded
 
 
+class _Workspace:
+    """Used by one parameter after another, since fresh memory costs more than most statistics."""
+
+    def __init__(self, draws: int, walkers: int) -> None:
+        self.draws, self.scratch, self.partly_sorted = np.empty((3, draws, walkers))
+
+    @cached_property
+    def ranker(self) -> Ranker:
+        return Ranker(2 * halves(self.draws)[0].size)
+
+
 class Marginal:
     """One parameter's draws. A statistic is NaN if there are too few or any is not finite.
 
-    It overwrites `traces`, with one row for each walker, and `scratch`, of the same shape.
+    `draws` has a column for each walker. They are copied into `space`.
     """
 
-    def __init__(
-        self, traces: np.ndarray, scratch: np.ndarray, coupled: bool, scores: NormalScores
-    ) -> None:
-        self._traces, self._scratch, self._coupled, self._table = traces, scratch, coupled, scores
+    def __init__(self, draws: np.ndarray, coupled: bool, space: _Workspace) -> None:
+        space.draws[:] = draws
+        self._coupled, self._space, self._scratch = coupled, space, space.scratch
+        self._draws = draws = space.draws
+        self._in_scratch: str | None = None
         self._quantile_sizes: dict[float, EffectiveSize] = {}
-        lowest, highest = traces.min(initial=math.inf), traces.max(initial=-math.inf)
+        lowest, highest = draws.min(initial=math.inf), draws.max(initial=-math.inf)
         self._is_finite = math.isfinite(lowest) and math.isfinite(highest)
-        self.is_usable = self._is_finite and traces.shape[1] >= FEWEST_DRAWS
+        self.is_usable = self._is_finite and len(draws) >= FEWEST_DRAWS
         self.varies = self.is_usable and lowest < highest
         # Dividing by a power of two is exact, and keeps fourth powers within range on any scale.
-        self._unit = math.ldexp(0.5, max(math.frexp(max(-lowest, highest))[1], -1000))
-        if self._is_finite:
-            traces *= 1 / self._unit
+        self._unit, exponent = 1.0, math.frexp(max(-lowest, highest))[1]
+        if self._is_finite and abs(exponent) > _SAFE_EXPONENT:
+            self._unit = math.ldexp(0.5, max(exponent, -1000))
+            draws *= 1 / self._unit
 
     @cached_property
-    def _ranking(self) -> Ranking:
-        return Ranking(halves(self._traces), self._table)
+    def _ranker(self) -> Ranker:
+        split = self._draws
+        if len(split) % 2:
+            self._in_scratch = None
+            split = np.concatenate(halves(split), out=self._scratch[:-1])
+        self._space.ranker.load(split)
+        return self._space.ranker
 
     @cached_property
     def _order_statistics(self) -> OrderStatistics:
-        return OrderStatistics(self._traces)
+        self._space.partly_sorted[:] = self._draws
+        return OrderStatistics(self._space.partly_sorted.ravel())
 
     @cached_property
     def _mean(self) -> float:
-        return float(self._traces.mean())
+        return total(self._draws) / self._draws.size
+
+    @cached_property
+    def _squares(self) -> float:
+        return sum_of_squares(self._deviations())
 
     def mean(self) -> float:
         return self._unit * self._mean if self._is_finite else math.nan
 
     def sd(self) -> float:
-        if not self._is_finite or self._traces.size < 2:
+        if not self._is_finite or self._draws.size < 2:
             return math.nan
-        return self._unit * math.sqrt(_mean_square(self._deviations(), ddof=1))
+        return self._unit * math.sqrt(self._squares / (self._draws.size - 1))
 
     def quantile(self, probability: float) -> float:
         if not self._is_finite:
@@ -76,17 +99,16 @@ class Marginal:
 
     @_nan_if_unusable
     def rhat(self) -> float:
-        bulk = split_rhat(self._ranking.scores, self._coupled)
-        return max(bulk, split_rhat(self._ranking.folded_scores, self._coupled))
+        return max(split_rhat(self._scores(folded), self._coupled) for folded in (False, True))
 
     @_nan_if_unusable
     def ess_bulk(self) -> float:
-        return self._size_of_scores(self._ranking.scores)
+        return effective_size(self._scores(folded=False), self._coupled).estimate
 
     @_nan_if_unusable
     def ess_folded(self) -> float:
         """Of the distance from the median: low when walkers differ in spread."""
-        return self._size_of_scores(self._ranking.folded_scores)
+        return effective_size(self._scores(folded=True), self._coupled).estimate
 
     @_nan_if_unusable
     def ess_tail(self) -> float:
@@ -98,18 +120,16 @@ class Marginal:
 
     @_nan_if_unusable
     def mcse_mean(self) -> float:
-        deviations = self._deviations()
-        variance = _mean_square(deviations, ddof=1)
-        return self._unit * math.sqrt(variance / effective_size(deviations, self._coupled).cautious)
+        return self.sd() / math.sqrt(effective_size(self._deviations(), self._coupled).cautious)
 
     @_nan_if_unusable
     def mcse_sd(self) -> float:
-        squares = self._deviations()
-        if not (variance := _mean_square(squares)):
+        if not (variance := self._squares / self._draws.size):
             return math.nan
+        squares, self._in_scratch = self._deviations(), None
         squares *= squares
         squares -= variance
-        spread = _mean_square(squares) / (4 * variance)
+        spread = sum_of_squares(squares) / squares.size / (4 * variance)
         return self._unit * math.sqrt(spread / effective_size(squares, self._coupled).cautious)
 
     @_nan_if_unusable
@@ -117,24 +137,30 @@ class Marginal:
         """Half the distance between the draws whose ranks are one standard error either side."""
         from scipy.special import betaincinv
 
-        ess, size = self._size_of_quantile(probability).cautious, self._traces.size
+        ess, size = self._size_of_quantile(probability).cautious, self._draws.size
         shares = betaincinv(ess * probability + 1, ess * (1 - probability) + 1, _ONE_SIGMA)
         first, last = shares * size - 1
         low, high = self._order_statistics.pair(math.floor(max(first, 0)), math.ceil(last))
         return self._unit * ((high - low) / 2)
 
     def _deviations(self) -> np.ndarray:
-        return np.subtract(self._traces, self._mean, out=self._scratch)
+        if self._in_scratch != "deviations":
+            np.subtract(self._draws, self._mean, out=self._scratch)
+            self._in_scratch = "deviations"
+        return self._scratch
 
-    def _size_of_scores(self, split: np.ndarray) -> float:
-        copy = self._scratch.ravel()[: split.size].reshape(len(self._traces), -1)
-        copy[:] = split.reshape(copy.shape)
-        return effective_size(copy, self._coupled).estimate
+    def _scores(self, folded: bool) -> np.ndarray:
+        """Of the two halves of the run, one after the other."""
+        scores, label = self._scratch[: len(self._draws) // 2 * 2], "folded" if folded else "scores"
+        if self._in_scratch != label:
+            self._ranker.write_scores(scores, folded)
+            self._in_scratch = label
+        return scores
 
     def _size_of_quantile(self, probability: float) -> EffectiveSize:
         if probability not in self._quantile_sizes:
             quantile = self._order_statistics.quantile(probability)
-            below = np.less_equal(self._traces, quantile, out=self._scratch)
+            below, self._in_scratch = np.less_equal(self._draws, quantile, out=self._scratch), None
             self._quantile_sizes[probability] = effective_size(below, self._coupled)
         return self._quantile_sizes[probability]
 
@@ -142,12 +168,6 @@ class Marginal:
 def marginals(positions: np.ndarray, coupled: bool) -> Iterator[Marginal]:
     """Each parameter in turn. They share their memory, so each is valid until the next is taken."""
     draws, walkers, dim = positions.shape
-    scores = NormalScores(walkers * (draws - draws % 2))
-    traces, scratch = np.empty((2, walkers, draws))
+    space = _Workspace(draws, walkers)
     for parameter in range(dim):
-        read_traces(positions, parameter, traces)
-        yield Marginal(traces, scratch, coupled, scores)
-
-
-def _mean_square(values: np.ndarray, ddof: int = 0) -> float:
-    return sum_of_squares(values) / (values.size - ddof)
+        yield Marginal(positions[:, :, parameter], coupled, space)

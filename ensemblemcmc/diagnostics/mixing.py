@@ -1,4 +1,4 @@
-"""R-hat and effective sample size of one quantity, given as one row for each walker or chain.
+"""R-hat and effective sample size of one quantity, given as one column for each walker or chain.
 
 Independent chains follow Vehtari et al. (2021, Bayesian Analysis 16, 667), as Stan and ArviZ do.
 """
@@ -10,7 +10,7 @@ import numpy as np
 
 from ensemblemcmc.compiling.jit import jit
 from ensemblemcmc.diagnostics.lags import growing_lag_products
-from ensemblemcmc.diagnostics.sums import sum_of_squares
+from ensemblemcmc.diagnostics.sums import sum_of_squares, total
 
 _WALKER_GROUPS = 4
 # Coupling is discounted below the first of these normal deviates and counted in full above the
@@ -28,27 +28,27 @@ class EffectiveSize(NamedTuple):
 class _Window(NamedTuple):
     time: float
     lags: int
+    squares: float
 
 
-def halves(traces: np.ndarray) -> np.ndarray:
-    """Each row cut into two consecutive rows, without the middle draw if there is one."""
-    walkers, draws = traces.shape
-    if draws % 2:
-        traces = np.concatenate([traces[:, : draws // 2], traces[:, draws // 2 + 1 :]], axis=1)
-    return traces.reshape(2 * walkers, draws // 2)
+def halves(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first half of the rows and the second, without the middle one if there is one."""
+    return draws[: len(draws) // 2], draws[len(draws) - len(draws) // 2 :]
 
 
-def split_rhat(split: np.ndarray, coupled: bool) -> float:
-    """R-hat from `halves`. Coupled walkers are first pooled into a few groups.
+def split_rhat(scores: np.ndarray, coupled: bool) -> float:
+    """R-hat of an even number of normal scores. Coupled walkers are first pooled into a few groups.
 
     Over single walkers, R-hat is sqrt(1 + 2 tau / draws) even at stationarity, however many there
     are. Pooling, as in the nested R-hat of Margossian et al. (2024), removes that floor.
     """
-    means = split.mean(axis=1)
-    squares = _squared_deviations(split, means)
-    counts = np.full(len(split), split.shape[1])
-    if coupled and (walkers := len(split) // 2) > _WALKER_GROUPS:
-        walker, half = np.divmod(np.arange(len(split)), 2)
+    length, walkers = len(scores) // 2, scores.shape[1]
+    means, counts = _half_means(scores).ravel(), np.full(2 * walkers, length)
+    split = scores.reshape(2, length, walkers)
+    # The means of normal scores are small enough for the one-pass formula.
+    squares = np.maximum(np.einsum("hij,hij->hj", split, split).ravel() - length * means**2, 0.0)
+    if coupled and walkers > _WALKER_GROUPS:
+        half, walker = np.divmod(np.arange(2 * walkers), walkers)
         pool = 2 * (walker * _WALKER_GROUPS // walkers) + half
         pooled_counts = np.bincount(pool, counts)
         pooled_means = np.bincount(pool, counts * means) / pooled_counts
@@ -60,49 +60,49 @@ def split_rhat(split: np.ndarray, coupled: bool) -> float:
     return math.sqrt(between / within + 1 - len(counts) / counts.sum())
 
 
-def effective_size(traces: np.ndarray, coupled: bool) -> EffectiveSize:
-    """How many independent draws would give the mean of `traces` as precisely. Overwrites them."""
+def effective_size(draws: np.ndarray, coupled: bool) -> EffectiveSize:
+    """How many independent draws would give the mean of `draws` as precisely."""
     if coupled:
-        return _coupled_size(traces)
-    size = _independent_size(halves(traces))
+        return _coupled_size(draws)
+    size = _independent_size(draws)
     return EffectiveSize(size, size)
 
 
-def _independent_size(split: np.ndarray) -> float:
-    if _is_constant(split):
-        return split.size
-    length = split.shape[1]
-    means = split.mean(axis=1)
-    split -= means[:, None]
-    between = _variance(means) * split.size
-    for products in growing_lag_products(split):
-        within = products[0] * length / (length - 1)
-        time, lags = _geyer_sum(1 - (within - products) / (products[0] + between), length)
+def _independent_size(draws: np.ndarray) -> float:
+    length = len(draws) // 2
+    size = 2 * length * draws.shape[1]
+    if _is_constant(*halves(draws)):
+        return size
+    means = _half_means(draws)
+    between = _variance(means) * size
+    for products in growing_lag_products(draws, means):
+        squares = float(products[0])
+        within, pooled = squares * length / (length - 1), squares + between
+        time, lags = _geyer_sum((products + (pooled - within)) / pooled, length)
         if lags < len(products):
             break
-    return _size_from_time(split.size, time)
+    return _size_from_time(size, time)
 
 
-def _coupled_size(traces: np.ndarray) -> EffectiveSize:
+def _coupled_size(draws: np.ndarray) -> EffectiveSize:
     """The smaller of the sizes that single walkers and the ensemble average imply.
 
     Walkers are centred on the mean of all (Agarwal and Vats 2022), so that those in separate modes
     stay correlated at every lag and many short ones are not penalised. The average over walkers
     is one series whose error includes all their coupling (Goodman and Weare 2010).
     """
-    if _is_constant(traces):
-        return EffectiveSize(traces.size, traces.size)
-    walkers, draws = traces.shape
-    traces -= traces.mean()
-    own = _centred_window(traces)
-    size = _size_from_time(traces.size, own.time)
-    average = traces.mean(axis=0, keepdims=True)
+    if _is_constant(draws):
+        return EffectiveSize(draws.size, draws.size)
+    length, walkers = draws.shape
+    average = np.einsum("ij->i", draws)[:, None] / walkers
+    mean = total(average) / length
+    own = _window_about(mean, draws)
+    size = _size_from_time(draws.size, own.time)
     if _is_constant(average):
         return EffectiveSize(size, size)
-    shared = _centred_window(average)
-    variance_ratio = sum_of_squares(average) * walkers / sum_of_squares(traces)
-    inflation = max(1.0, size * variance_ratio * shared.time / draws)
-    weight = _coupling_weight(inflation, freedom=draws / (2 * shared.lags + 1))
+    shared = _window_about(mean, average)
+    inflation = max(1.0, size * (shared.squares * walkers / own.squares) * shared.time / length)
+    weight = _coupling_weight(inflation, freedom=length / (2 * shared.lags + 1))
     return EffectiveSize(size / inflation**weight, size / inflation)
 
 
@@ -114,33 +114,29 @@ def _coupling_weight(inflation: float, freedom: float) -> float:
     return min(max((deviate - weak) / (strong - weak), 0.0), 1.0)
 
 
-def _centred_window(rows: np.ndarray) -> _Window:
-    for products in growing_lag_products(rows):
-        window = _Window(*_geyer_sum(products / products[0], rows.shape[1]))
-        if window.lags < len(products):
+def _window_about(mean: float, draws: np.ndarray) -> _Window:
+    for products in growing_lag_products(draws, np.full((1, draws.shape[1]), mean)):
+        time, lags = _geyer_sum(products / products[0], len(draws))
+        if lags < len(products):
             break
-    return window
+    return _Window(time, lags, products[0])
 
 
 def _size_from_time(size: int, time: float) -> float:
     return size / max(time, 1 / math.log10(size))
 
 
+def _half_means(draws: np.ndarray) -> np.ndarray:
+    return np.array([np.einsum("ij->j", half) for half in halves(draws)]) / (len(draws) // 2)
+
+
 def _variance(values: np.ndarray) -> float:
-    return sum_of_squares(values - values.sum() / len(values)) / (len(values) - 1)
+    return sum_of_squares(values - total(values) / values.size) / (values.size - 1)
 
 
-@jit
-def _is_constant(rows: np.ndarray) -> bool:
-    for value in rows.flat:  # noqa: SIM110 (Numba compiles no generator expression)
-        if value != rows[0, 0]:
-            return False
-    return True
-
-
-def _squared_deviations(rows: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Of normal scores, whose means are small enough for the one-pass formula."""
-    return np.maximum(np.einsum("ij,ij->i", rows, rows) - rows.shape[1] * means**2, 0.0)
+def _is_constant(*parts: np.ndarray) -> bool:
+    first = parts[0][0, 0]
+    return all(part[-1, -1] == first == part.max() == part.min() for part in parts)
 
 
 @jit
@@ -152,7 +148,8 @@ def _geyer_sum(correlations: np.ndarray, length: int) -> tuple[float, int]:
     time, ceiling, lag = -1.0, np.inf, 0
     even, odd = 1.0, correlations[1]
     while lag < length - 4 and even + odd > 0:
-        ceiling = min(ceiling, even + odd)
+        if even + odd < ceiling:
+            ceiling = even + odd
         time += 2 * ceiling
         lag += 2
         if lag + 1 >= len(correlations):

@@ -7,11 +7,11 @@ import numpy as np
 
 
 class OrderStatistics:
-    """A copy of some draws, sorted only as far as the questions asked of it require."""
+    """Sorts `values` in place, only as far as the questions asked of it require."""
 
-    def __init__(self, draws: np.ndarray) -> None:
-        self._values = draws.flatten()
-        self._settled = [-1, draws.size]  # places that hold their final value
+    def __init__(self, values: np.ndarray) -> None:
+        self._values = values
+        self._settled = [-1, len(values)]  # places that hold their final value
 
     def pair(self, low: int, high: int) -> tuple[float, float]:
         """The values at two places of the sorted draws."""

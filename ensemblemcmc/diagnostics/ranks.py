@@ -1,6 +1,5 @@
 """Rank normalisation: each draw becomes the normal quantile of its rank among all draws."""
 
-import functools
 import math
 
 import numpy as np
@@ -9,136 +8,148 @@ from ensemblemcmc.compiling.jit import jit
 
 _EXACT_SCORES = 8192
 _SCORES_PER_ANCHOR = 32
+_NEIGHBOURS = np.arange(-3, 5)
 
 
-class NormalScores:
-    """Blom's scores for `size` draws, computed on first use and shared between parameters."""
+class Ranker:
+    """Ranks one set of `size` draws after another, in the same memory.
+
+    One sort ranks both the draws and their distances from the median. A rejected proposal repeats
+    a draw, so only the first of each run of equal draws is sorted.
+    """
 
     def __init__(self, size: int) -> None:
-        self._size = size
+        self._table, self._memory = _blom_scores(size), np.empty((5, size))
 
-    @functools.cached_property
-    def table(self) -> np.ndarray:
-        """Draws that tie from sorted place i to place j score `table[i + j]`.
+    def load(self, draws: np.ndarray) -> None:
+        """`draws` has a column for each walker."""
+        self._runs = self._memory[0].view(np.int64).reshape(draws.shape)
+        repeats, weights = self._memory[1].view(np.int32).reshape(2, -1)
+        count = _find_runs(draws, self._runs, self._memory[2], repeats)
+        values, keys, self._ascending = self._memory[2:, :count]
+        self._order = _sort(values, keys, self._ascending)
+        self._weights, self._spare = _take(repeats, self._order, weights[:count]), values
 
-        Only the lower half is kept; the upper half is its mirror image. Away from the tail, a
-        Taylor series about every 32nd entry is good to 1e-10.
-        """
-        from scipy.special import ndtri
-
-        step = 0.5 / (self._size + 1 / 4)
-        first = 1.25 * step
-        tail = ndtri(first + step * np.arange(min(self._size, _EXACT_SCORES)))
-        z = ndtri(first + step * np.arange(len(tail), self._size, _SCORES_PER_ANCHOR))
-        slope = step * math.sqrt(2 * math.pi) * np.exp(z * z / 2)
-        taylor = np.column_stack([z, slope, z * slope**2 / 2, (1 + 2 * z * z) * slope**3 / 6])
-        powers = np.arange(float(_SCORES_PER_ANCHOR)) ** np.arange(4)[:, None]
-        return np.concatenate([tail, np.einsum("ij,jk->ik", taylor, powers).ravel()])[: self._size]
-
-
-class Ranking:
-    """One sort of some traces, which ranks both the draws and their distances from the median.
-
-    A rejected proposal repeats a draw, so only the first of each run of equal draws is sorted.
-    """
-
-    def __init__(self, traces: np.ndarray, scores: NormalScores) -> None:
-        self._traces, self._table = traces, scores.table
-        values, self._repeats = _runs(traces.ravel())
-        self._ascending, self._order = _sort(values)
-
-    @functools.cached_property
-    def scores(self) -> np.ndarray:
-        return self._scores_of(self._ascending, self._order)
-
-    @functools.cached_property
-    def folded_scores(self) -> np.ndarray:
-        return self._scores_of(*_fold(self._ascending, self._order, self._median()))
+    def write_scores(self, out: np.ndarray, folded: bool) -> None:
+        """The normal score of each draw or, if `folded`, of its distance from the median."""
+        median, scores = self._median() if folded else 0.0, self._spare
+        _score_runs(
+            self._ascending, self._order, self._weights, folded, median, self._table, scores
+        )
+        _take(scores, self._runs, out)
 
     def _median(self) -> float:
-        size = self._traces.size
-        at_or_below = np.cumsum(self._repeats.take(self._order))
-        middle = at_or_below.searchsorted([(size - 1) // 2, size // 2], side="right")
-        return self._ascending[middle].sum() / 2
-
-    def _scores_of(self, ascending: np.ndarray, order: np.ndarray) -> np.ndarray:
-        run_scores = _score_runs(ascending, order, self._repeats, self._table)
-        return _repeat_along(self._traces.ravel(), run_scores).reshape(self._traces.shape)
+        size, spare = self._runs.size, self._spare.view(np.int64)
+        spare[:] = self._weights
+        middle = spare.cumsum(out=spare).searchsorted([(size - 1) // 2, size // 2], side="right")
+        return float(self._ascending[middle].sum()) / 2
 
 
-def _sort(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted values and their order, three times as fast as `argsort` gives them.
+def _blom_scores(size: int) -> np.ndarray:
+    """Draws that tie from sorted place i to place j score `table[i + j]`.
 
-    Each value carries its index through a plain sort in its lowest bits. A merge sort, which is
-    quick on nearly sorted input, then mends what the loss of those bits misplaced.
+    Only the lower half is kept; the upper half is its mirror image. Away from the tail, a Taylor
+    series about every 32nd entry is good to 1e-10.
     """
-    keys = values / 2
-    keys -= keys[0]
-    order = keys.view(np.int64)
-    index_bits = (1 << len(values).bit_length()) - 1
+    from scipy.special import ndtri
+
+    step = 0.5 / (size + 1 / 4)
+    first = 1.25 * step
+    tail = ndtri(first + step * np.arange(min(size, _EXACT_SCORES)))
+    z = ndtri(first + step * np.arange(len(tail), size, _SCORES_PER_ANCHOR))
+    slope = step * math.sqrt(2 * math.pi) * np.exp(z * z / 2)
+    taylor = np.column_stack([z, slope, z * slope**2 / 2, (1 + 2 * z * z) * slope**3 / 6])
+    powers = np.arange(float(_SCORES_PER_ANCHOR)) ** np.arange(4)[:, None]
+    table = np.empty(len(tail) + len(z) * _SCORES_PER_ANCHOR)
+    table[: len(tail)], rest = tail, table[len(tail) :].reshape(-1, _SCORES_PER_ANCHOR)
+    np.einsum("ij,jk->ik", taylor, powers, out=rest)
+    return table[:size]
+
+
+def _take(values: np.ndarray, indices: np.ndarray, out: np.ndarray) -> np.ndarray:
+    return values.take(indices, out=out, mode="clip")  # any other mode makes a copy
+
+
+def _sort(values: np.ndarray, keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    """Fill `ascending`, and return the order in the memory of `keys`. `argsort` is much slower.
+
+    Each value carries its index through a plain sort in its lowest bits. What the loss of those
+    bits misplaced is then mended: nearly always, it lies next to its place.
+    """
+    np.subtract(values, values[0], out=keys)
+    order, index_bits = keys.view(np.int64), (1 << len(values).bit_length()) - 1
     order &= ~index_bits
-    order |= np.arange(len(values))
+    order |= np.arange(len(values), dtype=np.min_scalar_type(-len(values)))
     order.sort()  # as integers, which a processor set to flush subnormals leaves intact
     negative = order[: order.searchsorted(0)]
     negative[:] = negative[::-1]
     order &= index_bits
-    ascending = values.take(order)
-    if (ascending[1:] < ascending[:-1]).any():
-        order = order.take(np.argsort(ascending, kind="stable"))
-        ascending = values.take(order)
-    return ascending, order
+    _take(values, order, ascending)
+    for is_last in False, True:
+        if not len(falls := np.flatnonzero(ascending[1:] < ascending[:-1])):
+            break
+        places: np.ndarray | slice = slice(None)
+        if not is_last and len(falls) * len(_NEIGHBOURS) < len(values):
+            places = np.unique((falls[:, None] + _NEIGHBOURS).clip(0, len(values) - 1))
+        mended = np.argsort(ascending[places], kind="stable")
+        order[places], ascending[places] = order[places][mended], ascending[places][mended]
+    return order
 
 
 @jit
-def _runs(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The value and the length of each run of equal draws."""
-    values, repeats = np.empty(len(draws)), np.empty(len(draws), dtype=np.int32)
-    run, length, previous = 0, 0, draws[0]
-    for value in draws:  # without a branch, which rejections would make unpredictable
-        run += value != previous
-        length = length * (value == previous) + 1
-        values[run], repeats[run], previous = value, length, value
-    return values[: run + 1], repeats[: run + 1]
+def _find_runs(draws: np.ndarray, runs: np.ndarray, values: np.ndarray, repeats: np.ndarray) -> int:
+    """Number the runs of equal draws, and count them.
 
-
-@jit
-def _repeat_along(draws: np.ndarray, run_scores: np.ndarray) -> np.ndarray:
-    scores = np.empty(len(draws))
-    run, previous = 0, draws[0]
-    for index in range(len(draws)):
-        run += draws[index] != previous
-        scores[index], previous = run_scores[run], draws[index]
-    return scores
+    `runs` gets the number for each draw, and `values` and `repeats` an entry for each run.
+    """
+    count = 0
+    for row in range(len(draws)):
+        earlier = row - (row > 0)
+        for walker in range(draws.shape[1]):  # without a branch, which would be unpredictable
+            is_new = (draws[row, walker] != draws[earlier, walker]) | (row == 0)
+            run = count + (1 - is_new) * (runs[earlier, walker] - count)
+            runs[row, walker], values[count], repeats[count] = run, draws[row, walker], 0
+            repeats[run] += 1
+            count += is_new
+    return count
 
 
 @jit
 def _score_runs(
-    ascending: np.ndarray, order: np.ndarray, repeats: np.ndarray, table: np.ndarray
-) -> np.ndarray:
-    scores = np.empty(len(order))
-    size, first, below, tied = len(table), 0, 0, 0
-    for last in range(len(order)):
-        tied += repeats[order[last]]
-        if last == len(order) - 1 or ascending[last + 1] != ascending[last]:
-            place = 2 * below + tied - 1
-            score = table[place] if place < size else -table[2 * (size - 1) - place]
-            while first <= last:
-                scores[order[first]] = score
-                first += 1
-            below, tied = below + tied, 0
-    return scores
+    ascending: np.ndarray,
+    order: np.ndarray,
+    weights: np.ndarray,
+    folded: bool,
+    median: float,
+    table: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """From the largest down. Distances from the median come in order by merging from both ends.
 
-
-@jit
-def _fold(ascending: np.ndarray, order: np.ndarray, median: float) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted distances from the median and their order, by merging inwards from both ends."""
-    distances, folded_order = np.empty(len(order)), np.empty(len(order), dtype=np.int64)
-    low, high = 0, len(order) - 1
-    for place in range(len(order) - 1, -1, -1):
-        below, above = median - ascending[low], ascending[high] - median
-        take_low = below > above
-        distances[place] = max(below, above)
-        folded_order[place] = order[high - take_low * (high - low)]
-        low += take_low
-        high -= 1 - take_low
-    return distances, folded_order
+    A run is scored as if no later one tied with it. If one does, the whole tie is scored again.
+    """
+    size, low, high = len(table), 0, len(order) - 1
+    beyond, tied, tie_low, tie_high, previous, score = 0, 0, low, high, np.nan, 0.0
+    while True:
+        key, place, is_low = np.nan, high, False
+        if low <= high:
+            key = ascending[high] - median
+            if folded:
+                is_low = median - ascending[low] > key
+                key, place = (
+                    median - ascending[low] if is_low else key,
+                    high - is_low * (high - low),
+                )
+        if key != previous:
+            if low - tie_low + tie_high - high > 1:
+                for member in range(tie_low, low):
+                    scores[order[member]] = score
+                for member in range(high + 1, tie_high + 1):
+                    scores[order[member]] = score
+            beyond, tied, tie_low, tie_high, previous = beyond + tied, 0, low, high, key
+        if low > high:
+            return
+        tied += weights[place]
+        entry = 2 * beyond + tied - 1
+        score = -table[entry] if entry < size else table[2 * (size - 1) - entry]
+        scores[order[place]], low, high = score, low + is_low, high - 1 + is_low

@@ -9,3 +9,7 @@ def inner(first: np.ndarray, second: np.ndarray) -> float:
 
 def sum_of_squares(values: np.ndarray) -> float:
     return inner(values, values)
+
+
+def total(values: np.ndarray) -> float:
+    return float(np.add.reduce(values, axis=None))

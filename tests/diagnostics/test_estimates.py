@@ -76,6 +76,20 @@ def test_constant_discrete_and_frozen_draws_equal_arviz(arviz, rng, draws):
     assert_equals_arviz(arviz, positions)
 
 
+@pytest.mark.parametrize(("draws", "time"), [(9001, 3), (9000, 900), (70_001, 900), (30_000, 1e5)])
+def test_long_chains_equal_arviz(arviz, autoregression, rng, draws, time):
+    """They are cut into pieces, and need each further attempt at more lags."""
+    assert_equals_arviz(arviz, autoregression(rng, (draws, 3, 1), time))
+
+
+@pytest.mark.parametrize("crowded", [20, 2000])
+def test_draws_that_differ_in_their_last_bits_are_ranked_as_by_arviz(arviz, rng, crowded):
+    positions = rng.standard_normal((1000, 4, 1))
+    chosen = rng.choice(positions.size, crowded, replace=False)
+    positions.flat[chosen] = np.repeat([0.5, -1.5], crowded // 2) + 1e-15 * rng.permutation(crowded)
+    assert_equals_arviz(arviz, positions)
+
+
 @pytest.mark.parametrize("coupled", [False, True])
 def test_units_do_not_matter(autoregression, rng, coupled):
     positions = autoregression(rng, (400, 8, 2), 6)
