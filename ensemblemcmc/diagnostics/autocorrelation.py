@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ensemblemcmc.checks import finite_number
 from ensemblemcmc.diagnostics.inputs import as_positions
 from ensemblemcmc.diagnostics.lags import all_lag_products, growing_lag_products
 from ensemblemcmc.diagnostics.stuck import StuckWalkerWarning
@@ -33,8 +34,7 @@ def autocorrelation_time(positions: ArrayLike, window_factor: float = 5.0) -> np
     positions = as_positions(positions)
     if not len(positions):
         raise ValueError("positions holds no draws: run the sampler first, or discard fewer.")
-    if not window_factor > 0:
-        raise ValueError(f"window_factor must be positive, not {window_factor}.")
+    finite_number("window_factor", window_factor, above=0)
     draws, walkers, dim = positions.shape
     times, columns = np.empty(dim), np.empty((draws, walkers))
     frozen = np.zeros((walkers, dim), dtype=bool)

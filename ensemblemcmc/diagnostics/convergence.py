@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ensemblemcmc.checks import finite_number
 from ensemblemcmc.diagnostics.inputs import as_positions, parameter_names
 from ensemblemcmc.diagnostics.marginal import Marginal, marginals
 from ensemblemcmc.diagnostics.stuck import StuckWalkers, stuck_walkers
@@ -59,7 +60,7 @@ def check_convergence(
     No check can notice a mode that no walker has visited.
     """
     positions = as_positions(positions)
-    check_ess(ess)
+    finite_number("ess", ess, at_least=0)
     draws, walkers, dim = positions.shape
     names = parameter_names(names, dim)
     noun = "walker" if coupled else "chain"
@@ -84,11 +85,6 @@ def check_convergence(
         ess_tail=measures.tail,
         stuck=stuck,
     )
-
-
-def check_ess(ess: float) -> None:
-    if not 0 <= ess < math.inf:
-        raise ValueError(f"ess must be a finite number of effective samples, not {ess}.")
 
 
 def _measure(marginal: Marginal, walkers: int, coupled: bool) -> tuple[float, ...]:

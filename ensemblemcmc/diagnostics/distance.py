@@ -5,6 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ensemblemcmc.checks import whole_number
+from ensemblemcmc.diagnostics.inputs import as_real
+
 
 def jensen_shannon_divergence(
     first: ArrayLike, second: ArrayLike, *, equal_bins: int | None = None
@@ -22,8 +25,8 @@ def jensen_shannon_divergence(
             f"The sets must have the same parameters along their last axis, but their shapes are "
             f"{first.shape} and {second.shape}."
         )
-    if equal_bins is not None and equal_bins < 2:
-        raise ValueError(f"equal_bins must be at least 2, not {equal_bins}.")
+    if equal_bins is not None:
+        equal_bins = whole_number("equal_bins", equal_bins, minimum=2)
     pairs = zip(_sorted_marginals(first), _sorted_marginals(second), strict=True)
     return np.array([_divergence(*pair, equal_bins) for pair in pairs])
 
@@ -36,7 +39,7 @@ def jensen_shannon_distance(
 
 
 def _as_samples(samples: ArrayLike, label: str) -> np.ndarray:
-    array = np.asarray(samples)
+    array = as_real(samples, label)
     if not array.ndim or not array.size:
         raise ValueError(f"{label} must hold samples, but its shape is {array.shape}.")
     return array[:, None] if array.ndim == 1 else array

@@ -7,11 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 
-def as_positions(positions: ArrayLike) -> np.ndarray:
-    """`positions` as a real array of shape (draws, walkers, dim), without copying an array."""
-    array = np.asarray(positions)
+def as_real(values: ArrayLike, label: str) -> np.ndarray:
+    """`values` as an array of real numbers, without copying an array."""
+    if isinstance(mask := getattr(values, "mask", None), np.ndarray) and mask.any():
+        raise ValueError(f"{label} has masked entries, which would count as draws. Remove them.")
+    array = np.asarray(values)
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"positions must be an array of real numbers, not of {array.dtype}.")
+        raise TypeError(f"{label} must be an array of real numbers, not of {array.dtype}.")
+    return array
+
+
+def as_positions(positions: ArrayLike) -> np.ndarray:
+    """`positions` as a real array of shape (draws, walkers, dim)."""
+    array = as_real(positions, "positions")
     if array.ndim != 3 or 0 in array.shape[1:]:
         raise ValueError(
             f"positions must have shape (draws, walkers or chains, dim), not {array.shape}. "
@@ -24,9 +32,7 @@ def as_per_draw(
     values: ArrayLike, positions: np.ndarray, label: str, scalar: bool = True
 ) -> np.ndarray:
     """`values` with a number (any array, if not `scalar`) for each draw of each walker."""
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{label} must be an array of real numbers, not of {array.dtype}.")
+    array = as_real(values, label)
     if (array.shape if scalar else array.shape[:2]) != positions.shape[:2]:
         raise ValueError(
             f"{label} must have shape (draws, walkers or chains) = {positions.shape[:2]} to match "

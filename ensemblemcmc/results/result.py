@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ensemblemcmc.checks import whole_number
-from ensemblemcmc.diagnostics.convergence import Verdict, check_convergence, check_ess
+from ensemblemcmc.checks import finite_number, whole_number
+from ensemblemcmc.diagnostics.convergence import Verdict, check_convergence
 from ensemblemcmc.diagnostics.inputs import as_per_draw, as_positions, parameter_names
 from ensemblemcmc.diagnostics.wording import counted, listing
 from ensemblemcmc.results import export
 from ensemblemcmc.results.plots import corner, trace
-from ensemblemcmc.results.plots.axes import mark_unconverged
+from ensemblemcmc.results.plots.axes import finished
 from ensemblemcmc.results.summary import DEFAULT_QUANTILES, Summary, index_of, wrapped
 from ensemblemcmc.storage.records import RecordFile
 
@@ -59,7 +59,7 @@ class Result:
         statistics: Mapping[str, ArrayLike] | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        check_ess(required_ess)
+        finite_number("required_ess", required_ess, at_least=0)
         self.positions = _read_only(as_positions(positions))
         self.logdensities = _read_only(as_per_draw(logdensities, self.positions, "logdensities"))
         self.coupled = bool(coupled)
@@ -135,7 +135,7 @@ class Result:
         samples = np.column_stack([self[name] for name in chosen])
         ess = np.median(np.nan_to_num(self.verdict.ess_bulk))
         figure = corner.plot_corner(samples, chosen, self._truths(truths, chosen), ess, options)
-        return figure if self.converged else mark_unconverged(figure)
+        return finished(figure, self.converged)
 
     def plot_trace(self, names: Iterable[str] | None = None) -> "Figure":
         """The course of the log density and of up to 100 parameters: all, or those in `names`."""
@@ -144,7 +144,7 @@ class Result:
         rows.append(("log density", self.logdensities))
         divergent_draws = np.unique(np.nonzero(self.statistics.get("diverging", []))[0])
         figure = trace.plot_trace(rows, self._noun, self.verdict.stuck.indices, divergent_draws)
-        return figure if self.converged else mark_unconverged(figure)
+        return finished(figure, self.converged)
 
     def to_arviz(self) -> Any:
         """A copy as ArviZ's `InferenceData` (0.x) or `DataTree` (1.x), with a chain a walker.

@@ -42,7 +42,7 @@ def test_bad_input(rng):
     positions = rng.standard_normal((300, 8, 2))
     with pytest.raises(ValueError, match="no draws"):
         autocorrelation_time(positions[:0])
-    with pytest.raises(ValueError, match="positive"):
+    with pytest.raises(ValueError, match="above 0"):
         autocorrelation_time(positions, 0)
     with pytest.raises(ValueError, match="1-D"):
         autocorrelation_function(positions)

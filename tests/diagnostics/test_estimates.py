@@ -122,6 +122,8 @@ def test_bad_input_names_the_mend():
         diagnostics.rhat(np.zeros((100, 3)), coupled=False)
     with pytest.raises(TypeError, match="real numbers"):
         diagnostics.rhat(np.zeros((100, 3, 1), complex), coupled=False)
+    with pytest.raises(ValueError, match="masked entries"):
+        diagnostics.rhat(np.ma.masked_equal(np.eye(9)[..., None], 1), coupled=False)
     with pytest.raises(ValueError, match=r"0\.95 for 95%"):
         diagnostics.mcse_quantile(np.zeros((100, 3, 1)), 95, coupled=False)
 

@@ -1,3 +1,5 @@
+import io
+import pickle
 import re
 import sys
 
@@ -94,6 +96,20 @@ def test_a_broken_run_is_drawn_and_marked(make_result):
         figure.canvas.draw()
         assert texts(figure) == ["NOT CONVERGED"]
     assert legend(trace.axes[0]) == ["range of 8 walkers", "stuck walker", "divergence"]
+
+
+@pytest.mark.parametrize("plot", ["plot_trace", "plot_corner"])
+def test_a_figure_that_a_notebook_has_shown_is_not_left_to_be_shown_again(
+    make_result, plot, monkeypatch
+):
+    figure = getattr(make_result(), plot)("slope")
+    assert figure._repr_mimebundle_(include=None, exclude=None) is None  # so the usual forms serve
+    assert pyplot.gcf() is figure
+    monkeypatch.setattr(pyplot, "get_backend", lambda: "module://matplotlib_inline.backend_inline")
+    figure._repr_mimebundle_(include=None, exclude=None)
+    assert not pyplot.get_fignums()
+    pickle.loads(pickle.dumps(figure)).savefig(picture := io.BytesIO())
+    assert picture.getvalue().startswith(b"\x89PNG")
 
 
 def test_what_cannot_be_plotted_is_explained(make_result):

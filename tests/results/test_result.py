@@ -76,7 +76,7 @@ def test_a_result_can_be_sent_between_processes(make_result):
         ({"statistics": {"energy": np.zeros(500)}}, "energy must have shape"),
         ({"names": ["a", "b"]}, "each of 3 parameters"),
         ({"names": ["a", "b", "a"]}, "'a' is repeated"),
-        ({"required_ess": np.nan}, "finite number"),
+        ({"required_ess": np.nan}, "required_ess must be finite"),
     ],
 )
 def test_bad_arguments_are_named(make_result, options, message):

@@ -1,5 +1,6 @@
 """What the figures share: limits, labels, and ticks that stay readable on any scale."""
 
+import functools
 import math
 from typing import TYPE_CHECKING
 
@@ -17,11 +18,21 @@ _PLAIN_EXPONENTS = range(-3, 5)
 _MOST_TICK_DIGITS = 4
 
 
-def mark_unconverged(figure: "Figure") -> "Figure":
+def finished(figure: "Figure", converged: bool) -> "Figure":
     """A picture travels without its summary, so it carries the verdict itself."""
-    top = 1 - 0.05 / figure.get_figheight()
-    figure.text(0.5, top, "NOT CONVERGED", color=ALARM_COLOR, weight="bold", ha="center", va="top")
+    if not converged:
+        top, style = 1 - 0.05 / figure.get_figheight(), {"ha": "center", "va": "top"}
+        figure.text(0.5, top, "NOT CONVERGED", style, color=ALARM_COLOR, weight="bold")
+    figure._repr_mimebundle_ = functools.partial(_close_if_inline, figure)  # type: ignore[attr-defined]
     return figure
+
+
+def _close_if_inline(figure: "Figure", **_: object) -> None:
+    """IPython calls this as it shows a cell's value. An open figure would be shown again after."""
+    from matplotlib import pyplot
+
+    if "inline" in pyplot.get_backend():
+        pyplot.close(figure)
 
 
 def extent(values: np.ndarray) -> tuple[float, float]:
@@ -58,9 +69,9 @@ def label_axis(axis: "Axis", label: str) -> None:
     if unit != 1:
         notes.insert(0, f"\N{MULTIPLICATION SIGN}{unit:.0e}")
     decimals = exponent(unit) - width_place + 2
-
-    def tick(value: float, _: float) -> str:
-        return f"{round((value - origin) / unit, decimals):zg}".replace("-", "\N{MINUS SIGN}")
-
-    axis.set_major_formatter(tick)
+    axis.set_major_formatter(functools.partial(_tick, origin, unit, decimals))
     axis.set_label_text(f"{label}\n({' '.join(notes)})" if notes else label)
+
+
+def _tick(origin: float, unit: float, decimals: int, value: float, _: float) -> str:
+    return f"{round((value - origin) / unit, decimals):zg}".replace("-", "\N{MINUS SIGN}")
