@@ -31,6 +31,13 @@ def jit(function: Function) -> Function:
     return dispatcher(function, [function.__module__], nogil=True, no_cfunc_wrapper=True)
 
 
+def jit_in_place(function: Function) -> Function:
+    """Like `jit`, for one that makes no array. It counts no references, so its calls are free."""
+    return dispatcher(
+        function, [function.__module__], nogil=True, no_cfunc_wrapper=True, _nrt=False
+    )
+
+
 def jitable(function: Function) -> Function:
     """Let compiled code, on the CPU or a GPU, call a function that stays plain Python otherwise."""
     return register_jitable(forceinline=True, **_CALLEE)(function)
