@@ -11,6 +11,7 @@ import numba
 from numba.extending import overload, register_jitable
 
 from ensemblemcmc.compiling.cache import SourceCache
+from ensemblemcmc.compiling.interrupts import holding_ctrl_c
 from ensemblemcmc.compiling.pipelines import CalleeCompiler, EntryCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,6 +21,7 @@ _CALLEE = {"error_model": "numpy", "pipeline_class": CalleeCompiler, "no_cfunc_w
 def dispatcher(function: Callable[..., Any], cache_on: Iterable[str], **options: Any) -> Any:
     """Compile lazily, and keep the code on disk while the modules `cache_on` are unchanged."""
     compiled = numba.njit(error_model="numpy", pipeline_class=EntryCompiler, **options)(function)
+    compiled.compile = holding_ctrl_c()(compiled.compile)
     if cache_on:
         with contextlib.suppress(RuntimeError):  # Numba found no directory to write to
             compiled._cache = SourceCache(function, cache_on)

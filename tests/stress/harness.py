@@ -1,8 +1,10 @@
 """Run a job as a terminal would, in a process group of its own, and see how it ends."""
 
+import contextlib
 import faulthandler
 import os
 import pickle
+import resource
 import select
 import signal
 import sys
@@ -12,6 +14,17 @@ import traceback
 from typing import NamedTuple
 
 PATIENCE = 60  # seconds
+
+
+@contextlib.contextmanager
+def room_for(size):
+    """No file can grow beyond this size. Use it in a job, since it holds for the whole process."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 class Ending(NamedTuple):

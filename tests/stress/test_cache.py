@@ -1,11 +1,18 @@
 """The disk cache of compiled code: what it may hold, and how it fails."""
 
+import resource
+import signal
+
 import numba
 import numpy as np
+import pytest
+from numba.extending import overload
 
 from ensemblemcmc import gradient
+from ensemblemcmc.compiling.jit import dispatcher
 from ensemblemcmc.gradient.kernels.metric import metric_callback, new_metric
 from ensemblemcmc.gradient.workspace import new_workspace
+from tests.stress.harness import Job, room_for
 
 
 def test_no_model_gets_the_code_of_an_earlier_one():
@@ -22,3 +29,54 @@ def test_no_kernel_gets_the_metric_of_an_earlier_one():
         metric = new_metric(work := new_workspace(2))
         metric_callback(numba.njit(lambda x: matrix), work, metric)()  # noqa: B023
         np.testing.assert_array_equal(metric.root, matrix)
+
+
+def test_ctrl_c_waits_for_the_compiler_unless_it_is_repeated():
+    def interrupted(presses):
+        def press():
+            """Compiling a call of this sends the signals."""
+
+        @overload(press)
+        def _():
+            for _ in range(presses):
+                signal.raise_signal(signal.SIGINT)
+            return lambda: None
+
+        function = dispatcher(lambda: press(), ())
+        with pytest.raises(KeyboardInterrupt):
+            function()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        return function
+
+    assert interrupted(presses=1).signatures
+    assert not interrupted(presses=2).signatures
+
+
+def triple(x):
+    return 3 * x
+
+
+def compile_triple(room=resource.RLIM_INFINITY):
+    """Its results for two signatures, and how many came from the disk."""
+    with room_for(room):
+        function = dispatcher(triple, ["ensemblemcmc.checks"])
+        return function(2), function(0.5), sum(function.stats.cache_hits.values())
+
+
+@pytest.fixture
+def cold_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    return lambda: [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_processes_share_a_cold_cache(cold_cache):
+    for job in [Job(compile_triple) for _ in range(3)]:
+        assert job.ending().outcome[:2] == (6, 1.5)
+    assert compile_triple() == (6, 1.5, 2)
+    assert len(cold_cache()) == 2
+
+
+@pytest.mark.parametrize("room", [0, 1000])
+def test_a_full_disk_costs_only_the_cache(room, cold_cache):
+    assert Job(compile_triple, room).ending() == (0, (6, 1.5, 0), "")
+    assert not cold_cache()

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import resource
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ import pytest
 import ensemblemcmc as em
 from ensemblemcmc import flows
 from ensemblemcmc.storage import FormatError
-from tests.stress.harness import Job
+from tests.stress.harness import Job, room_for
 from tests.stress.samplers import RESUMING, START, run
 
 
@@ -27,11 +26,8 @@ def flow(density, pool, path):
 
 
 def with_room(size, writer, path):
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-    try:
+    with room_for(size):
         return run(writer, path=path)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
 
 
 @pytest.mark.parametrize("writer", [*RESUMING, result, flow])
