@@ -81,7 +81,8 @@ def _draw_round(
 
 def _is_near(old: Flow, new: Flow) -> bool:
     """Weights can look even while the flow is still creeping along a ridge far longer than it."""
-    shift = np.linalg.solve(old.scale, new.location - old.location)
+    units = old.scale.diagonal()  # pivoting is blind to the units of rows
+    shift = np.linalg.solve(old.scale / units[:, None], (new.location - old.location) / units)
     growth = np.log(new.scale.diagonal() / old.scale.diagonal())
     return bool(max(abs(shift).max(), abs(growth).max()) < _SMALL_CHANGE)
 
