@@ -129,12 +129,10 @@ class Writer:
             yield view
             if not (pages := view.changed_pages()):
                 return
-            if has_grown := view.size > view.original_size:
+            if view.size > view.original_size:
                 data.truncate(view.size)
-            if has_grown or not self._has_committed:
-                # The commit builds on these bytes, and on any that another program left unsynced.
-                data.sync()
-            if not self._has_committed:
+                data.sync()  # the commit refers to these bytes
+            if is_first := not self._has_committed:
                 self._directory.sync()
                 self._has_committed = True
             backlog = journal.append(self._journal, data, self._backlog, pages, view.size)
@@ -148,10 +146,14 @@ class Writer:
             raise
         # The commit stands. A replay that fails now is tried again with the next one.
         with suppress(OSError):
-            # Were the file cut short and then extended, the journal's pages would cover new data.
-            settle = view.size != view.original_size or self._backlog.end > _UNSYNCED_LIMIT
-            if not self._replay(patience=0, settle=settle) and self._backlog.end > _BACKLOG_LIMIT:
-                self._overrule_plain_readers(patience=0)
+            # A first commit builds on what another program may have left unsynced. And were the
+            # file cut short and then extended, the journal's old pages would cover new data.
+            is_due = self._backlog.end > _UNSYNCED_LIMIT or view.size != view.original_size
+            if not self._replay(patience=0, settle=is_first or is_due):
+                if is_first:
+                    data.sync()
+                if self._backlog.end > _BACKLOG_LIMIT:
+                    self._overrule_plain_readers(patience=0)
 
     @contextmanager
     def replace(self) -> Iterator[View]:

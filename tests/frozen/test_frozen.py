@@ -103,6 +103,7 @@ def test_gw_samples(folder):
     np.testing.assert_array_equal(gw.compare(folder, folder / "same.npz"), same)
 
 
+@pytest.mark.filterwarnings("ignore::ensemblemcmc.ConvergenceWarning")
 def test_gw_checkpoint(folder):
     pytest.importorskip("lalsimulation", reason="the gw extra is not installed")
 

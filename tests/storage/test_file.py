@@ -246,6 +246,16 @@ def test_small_commits_wait_for_the_disk_once_each(safe, monkeypatch):
     assert 100 < len(syncs) < 110
 
 
+@pytest.mark.parametrize("is_watched", [False, True])
+def test_what_another_program_left_unsynced_is_synced_with_a_commit(safe, is_watched, monkeypatch):
+    synced = set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+    with safe.claim(), h5py.File(safe.path) if is_watched else nullcontext():
+        with safe.write() as file:
+            file["counter"][0] = 1
+        assert os.stat(safe.path).st_ino in synced
+
+
 @settings(max_examples=20)
 @given(st.lists(st.tuples(st.sampled_from(["toggle", "fill"]), st.booleans()), max_size=12))
 @example([(action, False) for action in ("toggle", "fill", "toggle", "toggle")])
