@@ -24,6 +24,11 @@ class Executor:
     def array_module(self) -> ModuleType:
         return np
 
+    @property
+    def shares_memory(self) -> bool:
+        """If not, workers have their own copies of imported modules, which may hold other data."""
+        return True
+
     def to_host(self, values: Any) -> Any:
         """An array of `array_module` as a NumPy array. Anything else passes through."""
         return values

@@ -14,7 +14,7 @@ from ensemblemcmc.compiling.callbacks import Callback, bind_python
 from ensemblemcmc.executors.base import Executor, Item, Result
 from ensemblemcmc.executors.channels import require_pool, shares_memory
 from ensemblemcmc.executors.shipping import PoolMap
-from ensemblemcmc.targets.agreement import same_density
+from ensemblemcmc.targets.agreement import require_same_on_workers
 from ensemblemcmc.targets.base import ENDLESS, Batch, Evaluator, Target
 
 # A target's first evaluator may see only the user's guess, at which other data can give the same.
@@ -37,12 +37,16 @@ class PoolExecutor(Executor):
     def __post_init__(self) -> None:
         require_pool(self.pool)
 
+    @property
+    def shares_memory(self) -> bool:
+        return shares_memory(self.pool)
+
     def evaluator(self, target: Target, batch: Batch) -> Evaluator:
         serial = target.evaluator(batch)  # this settles `target.is_compiled`
         if not target.divisible:
             return serial
         density = _Density(target, target.is_compiled, batch.values.dtype)
-        is_trusted = shares_memory(self.pool) or self.checking_calls(target) >= _ENOUGH_CHECKS
+        is_trusted = self.shares_memory or self.checking_calls(target) >= _ENOUGH_CHECKS
         check = None if is_trusted else partial(self._require_agreement, target)
         return _PoolEvaluator(PoolMap(self.pool, density, exact=True), batch, serial.row, check)
 
@@ -65,18 +69,8 @@ class PoolExecutor(Executor):
         return type(self), (self.pool,)
 
     def _require_agreement(self, target: Target, positions: np.ndarray, values: np.ndarray) -> None:
-        """Imported modules do not travel, so a worker's may hold other data than the caller's."""
-        best = np.argmax(np.where(np.isfinite(values), values, -np.inf))
-        here = target(positions[best].copy())
-        agrees = same_density(here, values[best], positions)
-        # A density that differs from itself is noisy, and cannot be compared.
-        if not agrees and here == target(positions[best].copy()):
-            raise RuntimeError(
-                f"a worker's log density is {values[best]} where this process's is {here}. Workers "
-                "have their own copies of imported modules: set a module's data and finish editing "
-                "it before the pool starts, or pass the data in args"
-            )
-        self._checks[target] = self.checking_calls(target) + (1 if agrees else 2)
+        calls = require_same_on_workers(target, positions, values)
+        self._checks[target] = self.checking_calls(target) + calls
 
 
 class _Errand(NamedTuple):

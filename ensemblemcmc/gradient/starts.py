@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ensemblemcmc.diagnostics.wording import listing
+from ensemblemcmc.reporting import shown
 
 
 def as_starts(initial: ArrayLike) -> np.ndarray:
@@ -23,7 +24,7 @@ def as_starts(initial: ArrayLike) -> np.ndarray:
             "point, pass np.tile(point, (4, 1)); scattered starts test convergence better"
         )
     for row in np.flatnonzero(~np.isfinite(starts).all(axis=1)):
-        raise ValueError(f"initial must be finite, but row {row} is {_shown(starts[row])}")
+        raise ValueError(f"initial must be finite, but row {row} is {shown(starts[row])}")
     return np.array(starts, np.float64, order="C")
 
 
@@ -38,7 +39,7 @@ def require_finite(
             "outside the support" if values[row] == -np.inf else "where the density is undefined"
         )
         raise ValueError(
-            f"chain {row} starts {cause}: the log density at {_shown(positions[row])} is "
+            f"chain {row} starts {cause}: the log density at {shown(positions[row])} is "
             f"{values[row]}. Start every chain where it is finite"
         )
     if gradients is not None:
@@ -46,9 +47,5 @@ def require_finite(
             faulty = listing(compress(names, ~np.isfinite(gradients[row])), limit=6)
             raise ValueError(
                 f"the gradient is not finite for {faulty} where chain {row} starts, at "
-                f"{_shown(positions[row])}. Start where the log density is smooth"
+                f"{shown(positions[row])}. Start where the log density is smooth"
             )
-
-
-def _shown(position: np.ndarray) -> str:
-    return np.array2string(position, threshold=12)

@@ -17,9 +17,7 @@ def time_limit(max_time: float | None) -> float:
     """In seconds, and infinite if there is none."""
     if max_time is None or max_time == math.inf:
         return math.inf
-    finite_number("max_time", max_time)
-    if max_time < 0:
-        raise ValueError(f"max_time must be a number of seconds, not {max_time}")
+    finite_number("max_time", max_time, at_least=0)
     return float(max_time)
 
 

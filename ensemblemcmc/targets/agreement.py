@@ -15,6 +15,23 @@ def same_density(value: Any, stored: np.floating, positions: np.ndarray) -> bool
     return bool(np.isclose(value, stored, rtol=100 * rounding, atol=rounding ** (1 / 3)))
 
 
+def require_same_on_workers(
+    density: Callable[[np.ndarray], Any], positions: np.ndarray, values: np.ndarray
+) -> int:
+    """Compare the best of the workers' `values` with `density`, and return the calls spent."""
+    best = np.argmax(np.where(np.isfinite(values), values, -np.inf))
+    here = density(positions[best].copy())
+    if same_density(here, values[best], positions):
+        return 1
+    if here != density(positions[best].copy()):  # a noisy density cannot be compared
+        return 2
+    raise RuntimeError(
+        f"a worker's log density is {values[best]} where this process's is {here}. Workers have "
+        "their own copies of imported modules: set a module's data and finish editing it before "
+        "the pool starts, or pass the data in args"
+    )
+
+
 def require_same_density(
     density: Callable[[np.ndarray], Any],
     positions: np.ndarray,

@@ -94,7 +94,7 @@ def test_max_time_warns_and_returns_what_there_is():
         result = SKEWED.sample(max_time=0)
     assert result.positions.shape == (0, 4, 3)
     assert not result.converged
-    with pytest.raises(ValueError, match="max_time must be a number of seconds"):
+    with pytest.raises(ValueError, match="max_time must be at least 0"):
         SKEWED.sample(max_time=-1)
 
 

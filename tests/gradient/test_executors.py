@@ -1,7 +1,8 @@
 """Where chains run changes no bit, and advancing them all at once changes only rounding."""
 
 import multiprocessing
-from types import SimpleNamespace
+import sys
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -61,6 +62,22 @@ def test_an_error_in_a_worker_arrives_as_itself():
         for executor in em.PoolExecutor(pool), em.ThreadedExecutor(2):
             with pytest.raises(KeyError):
                 gradient.sample(density, np.eye(2), gradient=python_slope, rng=1, executor=executor)
+
+
+@pytest.mark.parametrize("shift", [1.0, np.array([0.0, 1.0])], ids=["anywhere", "after the start"])
+def test_workers_with_stale_data_in_a_module_are_caught(shift, monkeypatch):
+    stale = ModuleType("stale")
+    monkeypatch.setitem(sys.modules, "stale", stale)
+    stale.slope = np.zeros(2)
+
+    def density(x):
+        return vars(stale)["slope"] @ x - x @ x
+
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        stale.slope = stale.slope + shift
+        options = {"kernel": gradient.RandomWalk(), "executor": em.PoolExecutor(pool)}
+        with pytest.raises(RuntimeError, match="own copies of imported modules"):
+            gradient.sample(density, [[1.0, 0.0]], rng=1, **options)
 
 
 @pytest.mark.parametrize("kernel", [gradient.NUTS(), *FIXED_LENGTH], ids=name_of)

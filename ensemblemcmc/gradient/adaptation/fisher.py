@@ -87,9 +87,7 @@ class FisherLowRank(FisherDiagonal):
     cutoff: float = 1.5
 
     def __post_init__(self) -> None:
-        finite_number("cutoff", self.cutoff)
-        if self.cutoff < 1:
-            raise ValueError(f"cutoff must be at least 1, got {self.cutoff}")
+        finite_number("cutoff", self.cutoff, at_least=1)
 
     def _refine(
         self, offsets: np.ndarray, forces: np.ndarray, scale: np.ndarray, location: np.ndarray

@@ -17,6 +17,7 @@ from ensemblemcmc.gradient.workspace import (
     TREE_DEPTH,
     Workspace,
 )
+from ensemblemcmc.reporting import shown
 
 #: What to keep of each draw. The number is that of the vectors: `LATENT` includes the gradient.
 NOTHING, POSITIONS, LATENT = range(3)
@@ -89,7 +90,7 @@ def add_report(total: Any, work: Workspace, evaluations: Any, thin: int) -> None
 
 def broken_gradient(position: np.ndarray) -> ValueError:
     return ValueError(
-        f"the gradient is not finite at {np.array2string(position, threshold=12)}, although the "
-        "log density there is high. Chains cannot enter such a region, so the draws would be "
-        "wrong. Look for 0 * inf, or a square root or logarithm at or below zero, in the gradient"
+        f"the gradient is not finite at {shown(position)}, although the log density there is "
+        "high. Chains cannot enter such a region, so the draws would be wrong. "
+        "Look for 0 * inf, or a square root or logarithm at or below zero, in the gradient"
     )

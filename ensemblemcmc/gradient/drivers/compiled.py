@@ -21,8 +21,10 @@ from ensemblemcmc.gradient.drivers.loop import Handles, evaluate_rows, run_chain
 from ensemblemcmc.gradient.kernels.base import Kernel
 from ensemblemcmc.gradient.workspace import REPORT_LENGTH, new_workspace
 from ensemblemcmc.rng.keys import Key
+from ensemblemcmc.targets.agreement import require_same_on_workers
 
 _KERNELS_KEPT = 4
+_CHECKED_ORDERS = 1, 8, 64  # not the first alone: at the starts, other data can give the same
 
 
 class Leg(NamedTuple):
@@ -34,19 +36,27 @@ class Leg(NamedTuple):
     stepping: tuple[Any, ...]
 
 
+class Probe(NamedTuple):
+    """Asks a worker for the values at some latent points."""
+
+    layers: Layers
+    latent: np.ndarray
+
+
 class CompiledDriver(Driver):
     def __init__(self, source: Source, dim: int, key: Key, executor: Executor) -> None:
         self._runners, self._executor = _Runners(source, dim, key), executor
+        self._orders = 0
 
     def evaluate(self, layers: Layers, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        runner = self._runners.take()
-        result = runner.evaluate(layers, latent)
-        self._runners.give_back(runner)
-        return result
+        return self._runners(Probe(layers, latent))
 
     def run(
         self, order: Order, state: State, stepping: Stepping, out: Output
     ) -> tuple[State, Stepping]:
+        if self._orders + 1 in _CHECKED_ORDERS and not self._executor.shares_memory:
+            self._check_workers(order.layers, state.latent[:1])
+        self._orders += 1
         rows = zip(zip(*state, strict=True), zip(*stepping, strict=True), strict=True)
         legs = [Leg(order, chain, *row) for chain, row in enumerate(rows)]
         state, stepping = State(*map(np.empty_like, state)), Stepping(*map(np.empty_like, stepping))
@@ -55,6 +65,10 @@ class CompiledDriver(Driver):
             for array, value in zip((*state, *stepping), row, strict=True):
                 array[chain] = value
         return state, stepping
+
+    def _check_workers(self, layers: Layers, latent: np.ndarray) -> None:
+        ((values, _),) = self._executor.map(self._runners, [Probe(layers, latent)])
+        require_same_on_workers(lambda x: self.evaluate(layers, x[None])[0][0], latent, values)
 
 
 class _Runner:
@@ -114,18 +128,12 @@ class _Runners:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._recipe
 
-    def __call__(self, leg: Leg) -> tuple[tuple[Any, ...], np.ndarray, np.ndarray]:
-        runner = self.take()
-        with np.errstate(all="ignore"):  # diverging trajectories overflow in a NumPy density
-            result = runner.run(leg)
-        self.give_back(runner)
-        return result
-
-    def take(self) -> _Runner:
+    def __call__(self, task: Leg | Probe) -> Any:
         try:
-            return self._idle.pop()
+            runner = self._idle.pop()
         except IndexError:
-            return _Runner(*self._recipe)
-
-    def give_back(self, runner: _Runner) -> None:
+            runner = _Runner(*self._recipe)
+        with np.errstate(all="ignore"):  # diverging trajectories overflow in a NumPy density
+            result = runner.run(task) if isinstance(task, Leg) else runner.evaluate(*task)
         self._idle.append(runner)
+        return result

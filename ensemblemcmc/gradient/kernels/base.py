@@ -30,15 +30,11 @@ class Kernel(ABC):
     notes: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        finite_number("target_acceptance", self.target_acceptance)
-        if not 0 < self.target_acceptance < 1:
-            raise ValueError(
-                f"target_acceptance must be between 0 and 1, got {self.target_acceptance}"
-            )
+        finite_number("target_acceptance", self.target_acceptance, above=0, below=1)
         if self.step_size is not None:
             sizes = np.ravel(self.step_size).tolist()
             for size in sizes:
-                require_positive("step_size", size)
+                finite_number("step_size", size, above=0)
             object.__setattr__(self, "step_size", sizes[0] if len(sizes) == 1 else tuple(sizes))
 
     @abstractmethod
@@ -102,9 +98,3 @@ class Kernel(ABC):
 def require_kernel(kernel: object) -> None:
     if not isinstance(kernel, Kernel):
         raise TypeError(f"kernel must be one such as gradient.NUTS(), not {kernel!r}")
-
-
-def require_positive(name: str, value: Any) -> None:
-    finite_number(name, value)
-    if value <= 0:
-        raise ValueError(f"{name} must be positive, got {value}")

@@ -37,9 +37,7 @@ class HMC(Kernel):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "steps", whole_number("steps", self.steps, minimum=1))
-        finite_number("jitter", self.jitter)
-        if not 0 <= self.jitter < 1:
-            raise ValueError(f"jitter must be at least 0 and below 1, got {self.jitter}")
+        finite_number("jitter", self.jitter, at_least=0, below=1)
 
     def program(self, work: Workspace) -> tuple[Any, ...]:
         return transition, self.steps, float(self.jitter)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ensemblemcmc.checks import finite_number
 from ensemblemcmc.compiling.jit import jitable
-from ensemblemcmc.gradient.kernels.base import Kernel, require_positive
+from ensemblemcmc.gradient.kernels.base import Kernel
 from ensemblemcmc.gradient.kernels.dynamics import energy, has_diverged
 from ensemblemcmc.gradient.kernels.mala import MALA
 from ensemblemcmc.gradient.vectors import add_scaled, blend, where
@@ -40,7 +41,7 @@ class UnderdampedLangevin(Kernel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive("friction", self.friction)
+        finite_number("friction", self.friction, above=0)
 
     def program(self, work: Workspace) -> tuple[Any, ...]:
         return transition, float(self.friction)

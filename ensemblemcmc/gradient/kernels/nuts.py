@@ -73,9 +73,7 @@ class NUTS(Kernel):
         if self.harmonic and self.step_size and np.max(self.step_size) > math.pi / 2:
             raise ValueError("a harmonic step size is an angle, and must be at most pi / 2")
         if self.shortcuts is not None:
-            finite_number("shortcuts", self.shortcuts)
-            if not 0 <= self.shortcuts < 1:
-                raise ValueError(f"shortcuts must be at least 0 and below 1, got {self.shortcuts}")
+            finite_number("shortcuts", self.shortcuts, at_least=0, below=1)
 
     def program(self, work: Workspace) -> tuple[Any, ...]:
         slots, dim = len(_ENDS) + 2 * (self.max_depth + 1), len(work.noise)
