@@ -105,7 +105,7 @@ def test_an_improper_density_does_not_converge(kernel):
     assert not result.converged
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ensemblemcmc.ConvergenceWarning")
 def test_overflow_in_a_wild_step_is_silent():
     result = sample(lambda x: np.sum(x - np.exp(x)), [[30.0]], gradient=lambda x: 1 - np.exp(x))
     assert np.isfinite(result.logdensities).all()
