@@ -78,7 +78,7 @@ def whole_summary(positions):
     result = em.Result(positions, -0.5 * (positions**2).sum(axis=2), coupled=False, evaluations=0)
     data = result.to_arviz()
     return (
-        lambda: result.replace().summary().mcse_mean,
+        lambda: result.replace(positions=positions).summary().mcse_mean,
         lambda: arviz.summary(data, round_to="none")["mcse_mean"].to_numpy(),
     )
 
