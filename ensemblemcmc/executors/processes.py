@@ -17,6 +17,7 @@ from types import FrameType
 from typing import Any
 
 _PATIENCE = 0.1  # seconds between two looks for dead workers
+_SHORTEST_LIFE = 1e-3  # where workers retire, none may come and go between two looks
 _PLUMBING = "multiprocessing.", "concurrent.", "cloudpickle.", "ensemblemcmc.executors."
 # A multiprocessing pool forgets its dead at once, so here are its workers as of the last `map`.
 _last_seen = weakref.WeakKeyDictionary[Any, set[Any]]()
@@ -28,7 +29,8 @@ def map_on_multiprocessing(pool: Any, function: Callable[[Any], Any], tasks: lis
     known = _last_seen.get(pool, set()).union(pool._pool)
     _last_seen[pool] = processes = {p for p in known if (code := p.exitcode) is None or code < 0}
     pending = pool.map_async(functools.partial(_serve, function), tasks, chunksize=1)
-    pending.wait(_PATIENCE)
+    patience = _SHORTEST_LIFE if pool._maxtasksperchild else _PATIENCE
+    pending.wait(patience)
     while not pending.ready():
         for process in processes:
             # Code 0 is a worker's retirement if the pool has that, and else Fortran's STOP.
@@ -39,7 +41,7 @@ def map_on_multiprocessing(pool: Any, function: Callable[[Any], Any], tasks: lis
                     "or was killed for its memory. Start a new pool and resume the run"
                 )
         processes.update(pool._pool)
-        pending.wait(_PATIENCE)
+        pending.wait(patience)
     return pending.get()
 
 
