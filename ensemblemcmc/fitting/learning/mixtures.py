@@ -8,8 +8,10 @@ import numpy as np
 from ensemblemcmc.ensemble.moves.student_density import log_height
 from ensemblemcmc.fitting.factors import inverse
 
+FEW_DIMENSIONS = 20
 _DOFS = 1.0, 1.5, 2.2, 3.3, 5.0, 7.5, 11.0, 17.0, 25.0, 40.0, 70.0, 140.0, 300.0
 _TOLERANCE = 2e-3  # in mean log density
+_NOISE_SHARE = 0.02  # of the gain that fitting noise alone would bring
 
 
 class Mixture(NamedTuple):
@@ -74,11 +76,13 @@ def weak_spots(heights: np.ndarray, log_weights: np.ndarray, count: int) -> list
 def refine(mixture: Mixture, points: np.ndarray, worth: np.ndarray, steps: int) -> Mixture:
     """Improve the fit. `worth` is in independent draws. A component with too few is dropped."""
     points, dim, score = np.asfortranarray(points), points.shape[1], -np.inf
+    chance_gain = len(mixture.weights) * dim * (dim + 3) / 4 / worth.sum()
+    tolerance = _TOLERANCE if dim <= FEW_DIMENSIONS else max(_TOLERANCE, _NOISE_SHARE * chance_gain)
     for step in range(steps):
         radii = _squares(white := mixture.whitened(points))
         log_densities, shares = mixture.explain(radii)
         before, score = score, np.average(log_densities, weights=worth)
-        if step > 4 and abs(score - before) < _TOLERANCE:
+        if step > 4 and abs(score - before) < tolerance:
             break
         if step % 2:
             own = np.take_along_axis(radii, shares.argmax(axis=0)[None], axis=0)[0]

@@ -11,6 +11,7 @@ from ensemblemcmc.ensemble.moves.student_mixture import StudentMixtureMove
 from ensemblemcmc.fitting.factors import spread_of
 from ensemblemcmc.fitting.learning.charts import propose_charts
 from ensemblemcmc.fitting.learning.mixtures import (
+    FEW_DIMENSIONS,
     Mixture,
     enclosing,
     outpost,
@@ -22,7 +23,7 @@ from ensemblemcmc.fitting.learning.training import Offer, Sample, Training
 from ensemblemcmc.fitting.search.atlas import TEMPERATURE
 from ensemblemcmc.targets.bounds import from_free
 
-_MOST_COMPONENTS, _FEW_DIMENSIONS = 16, 20
+_MOST_COMPONENTS = 16
 _LEAST_GAIN = 0.02  # in held-out log density, for twice as many components
 _WEAK_EXCESS = 0.7  # of log importance weights over their median
 _CLOSE_FIT = 0.25  # a scatter of log importance weights that leaves little to gain
@@ -106,7 +107,7 @@ def _fitted(training: Training, sample: Sample) -> Fit:
     starts = [fit for chart in charts for fit in _starts(training, sample, chart)]
     best = fit = max((_trained(fit, sample, 12) for fit in starts), key=lambda f: _score(f, sample))
     # A ring gains nothing until it is cut twice. In many dimensions no sample could show one.
-    failures, patience = 0, 2 if len(fit.unit) <= _FEW_DIMENSIONS else 1
+    failures, patience = 0, 2 if len(fit.unit) <= FEW_DIMENSIONS else 1
     while failures < patience and 2 * len(fit.mixture.means) <= _MOST_COMPONENTS:
         if _scatter(best, sample) < _CLOSE_FIT:
             break
