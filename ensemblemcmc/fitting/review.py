@@ -1,17 +1,25 @@
 """Judging a window: whether it is the answer, how far it is from that, and who needs rescue."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ensemblemcmc import diagnostics
+from ensemblemcmc.diagnostics.improper import FEWEST_ROUNDINGS, impropriety
+from ensemblemcmc.diagnostics.wording import listing
 from ensemblemcmc.fitting.arrivals import find_arrivals
+from ensemblemcmc.fitting.factors import spread_of
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.results.result import Result
 
 _SETTLED_TIMES = 4  # autocorrelation times, after which a start is forgotten
 _LOG_DENSITY_SHARE = 0.5  # of the effective sample size that a parameter needs
 _LONGEST_STAY = 12  # in effective samples' worth of draws
+
+
+class Hopeless(Exception):
+    """No longer run could converge. The message says why."""
 
 
 class Review(NamedTuple):
@@ -57,6 +65,20 @@ def review(result: Result, problem: Problem) -> Review:
         is_level=bool(rises.mean() <= 2 * rises.std() / walkers**0.5),
         stranded=stranded,
     )
+
+
+def require_resolved(positions: np.ndarray, problem: Problem) -> None:
+    """Raise `Hopeless` if only time or rounding holds the walkers back."""
+    if reason := impropriety(positions, problem.bounds, problem.names):
+        raise Hopeless(reason)
+    rounding = np.spacing(np.median(np.abs(positions[-1]), axis=0))
+    is_thin = spread_of(positions[-1]).diagonal() < FEWEST_ROUNDINGS * rounding
+    if thin := list(compress(problem.names, is_thin)):
+        raise Hopeless(
+            f"Given the other parameters, {listing(thin, limit=3)} is fixed to within rounding. "
+            "If the data fix only a combination of parameters, give each a proper prior; otherwise "
+            "measure it from a nearby origin."
+        )
 
 
 def _stranded(result: Result) -> list[int]:

@@ -9,11 +9,10 @@ from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.fitting.adaptation import Adapter
 from ensemblemcmc.fitting.audit import Audit
 from ensemblemcmc.fitting.checkpoint import Recorder
-from ensemblemcmc.fitting.hopeless import Hopeless, require_resolved
 from ensemblemcmc.fitting.outside import Failure, attempt, cutting_failure
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.fitting.report import report
-from ensemblemcmc.fitting.review import Review, review
+from ensemblemcmc.fitting.review import Hopeless, Review, require_resolved, review
 from ensemblemcmc.fitting.rig import AUDIT, SEARCH, Rig
 from ensemblemcmc.fitting.search.scanner import Scanner
 from ensemblemcmc.fitting.search.scouting import Start

@@ -14,6 +14,7 @@ from ensemblemcmc.flows.flow import Flow
 from ensemblemcmc.flows.jumps import Evaluate
 from ensemblemcmc.flows.likelihood import fit_draws
 from ensemblemcmc.flows.proposal import HULL_SCALE, FlowProposal, Proposer
+from ensemblemcmc.flows.standardization import FlatDrawsError
 from ensemblemcmc.targets.bounds import to_free
 
 _DRAWS_PER_DIMENSION, _FEWEST_DRAWS = 400, 1000
@@ -47,10 +48,11 @@ def explore(
         # Where even these weights are too uneven, go part of the way from the proposal.
         share = _safe_share(log_weights)
         log_weights *= share
-        goal = densities + log_weights
-        fit = fit_draws(
-            proposal.flow, points, np.exp(log_weights), goal, steps=_FIT_STEPS, rng=generator
-        )
+        weights, goal = np.exp(log_weights), densities + log_weights
+        try:
+            fit = fit_draws(proposal.flow, points, weights, goal, steps=_FIT_STEPS, rng=generator)
+        except FlatDrawsError:  # one wild draw outweighs the rest; later checks judge the flow
+            break
         is_still = _is_near(proposal.flow, fit.flow)
         proposal = proposal.with_flow(fit.flow)
         source = guard(fit.flow, defence=_DEFENCE)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ensemblemcmc.checks import whole_number
+from ensemblemcmc.diagnostics.improper import impropriety
 from ensemblemcmc.diagnostics.scales import DEEP_FUNNEL, height_spread
 from ensemblemcmc.diagnostics.wording import counted
 from ensemblemcmc.executors.base import Executor, SerialExecutor
@@ -166,7 +167,9 @@ def _thinned(steps: Draws, thin: int) -> Draws:
 
 
 def _objections(chains: FlowChains, kept: Draws, missed: float) -> Iterator[str]:
-    if (acceptance := kept.statistics["acceptance_rate"].mean()) < _POOR_ACCEPTANCE:
+    if reason := impropriety(kept.positions, chains.bounds, chains.names):
+        yield reason
+    elif (acceptance := kept.statistics["acceptance_rate"].mean()) < _POOR_ACCEPTANCE:
         yield (
             f"Only {acceptance:.1%} of the proposals were accepted, so the flow misses part "
             "of the posterior. Raise `warmup`, set `scale` to the posterior's size, or use `fit`."

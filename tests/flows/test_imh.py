@@ -150,6 +150,11 @@ def test_a_deep_funnel_is_not_called_converged():
     assert "funnel" in " ".join(result.reasons)
 
 
+def test_an_improper_pole_that_rounding_cuts_off_is_not_called_converged():
+    result = flows.sample_imh(lambda x: -np.log(2 - x[0]), np.ones((4, 1)), rng=0, bounds=(0, 2))
+    assert "improper" in result.reasons[0]
+
+
 def test_too_many_draws_are_refused_before_the_warm_up():
     target = Counted()
     with pytest.raises(MemoryError, match="Keep fewer"):
