@@ -76,6 +76,16 @@ def test_fit_goes_on(folder, stage):
     assert spared >= expected(folder, f"fit-{stage}")["evaluations"] / 2
 
 
+@pytest.mark.parametrize("stage", ["warming", "drawing"])
+def test_gradient_sample_goes_on(folder, stage):
+    target = Failing(normal)
+    result = write.nuts(folder / f"nuts-{stage}.h5", target, draws=1000)
+    assert result.converged
+    assert abs(result.samples.mean()) < 0.15
+    assert abs(result.samples.std() - 1) < 0.15
+    assert result.evaluations - target.calls > 300
+
+
 @pytest.mark.parametrize("name", write.CHAINS)
 def test_chain(folder, name):
     sampler, unbroken = write.new_sampler(name, folder / "chains.h5"), write.new_sampler(name)

@@ -4,6 +4,7 @@ Add an archive whenever a format changes, and never rewrite one: users still hav
 Beside the files, `expected.npz` holds what the objects held in memory when they were saved.
 """
 
+import contextlib
 import shutil
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import ensemblemcmc as em
-from ensemblemcmc import emcee, flows, gw
+from ensemblemcmc import emcee, flows, gradient, gw
 from ensemblemcmc.storage import SafeFile
 from tests.fitting.targets import Failing, fit, normal
 from tests.gw import cases
@@ -105,6 +106,17 @@ def result_content(result):
     return {name: getattr(result, name) for name in names}
 
 
+def nuts(path, density=normal, **options):
+    options = {"gradient": np.negative, "bounds": (-9, None), "warmup": 200, "rng": 1} | options
+    return gradient.sample(density, START[:2], checkpoint=path, **options)
+
+
+def write_gradient_checkpoints(folder):
+    nuts(folder / "nuts-drawing.h5", draws=10)
+    with contextlib.suppress(KeyboardInterrupt):
+        nuts(folder / "nuts-warming.h5", Failing(normal, 900, KeyboardInterrupt()))
+
+
 def write_all(folder):
     """Yields the name and the content of each thing that it saves."""
     state = em.initialize(1, normal, START, move=every_move(), compile=False).step(13)
@@ -127,6 +139,8 @@ def write_all(folder):
             f"fit-{stage}",
             result_content(fit(target, checkpoint=folder / f"fit-{stage}.h5", **FIT)),
         )
+
+    write_gradient_checkpoints(folder)
 
     for name in CHAINS:
         sampler = new_sampler(name, folder / "chains.h5")
