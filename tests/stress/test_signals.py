@@ -13,6 +13,7 @@ import ensemblemcmc as em
 from tests.stress.harness import Job
 from tests.stress.samplers import POOLS, RESUMING, SAMPLERS, START, normal, run, whole_run
 
+pytestmark = pytest.mark.usefixtures("no_collections")
 PROCESS_POOLS = "multiprocessing", "futures"
 
 
@@ -57,7 +58,8 @@ def test_ctrl_c_ends_the_job_quietly_and_loses_little(sampler, where, calls_of, 
     density = Striking(tmp_path / "ledger", calls * 6 // 10, ctrl_c)
     code, outcome, errors = Job(run, sampler, density, where, path).ending()
     assert (code, errors) == (0, "")
-    assert isinstance(outcome, KeyboardInterrupt) or len(outcome) < len(whole)
+    assert isinstance(outcome, KeyboardInterrupt | np.ndarray), outcome.trace
+    assert not np.array_equal(outcome, whole)
     if sampler in RESUMING:
         np.testing.assert_array_equal(run(sampler, Striking(tmp_path / "rest"), path=path), whole)
         assert (tmp_path / "rest").stat().st_size < 0.9 * calls
