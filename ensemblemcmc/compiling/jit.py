@@ -15,6 +15,7 @@ from ensemblemcmc.compiling.interrupts import holding_ctrl_c
 from ensemblemcmc.compiling.pipelines import CalleeCompiler, EntryCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_ENTRY = {"nogil": True, "no_cfunc_wrapper": True}
 _CALLEE = {"error_model": "numpy", "pipeline_class": CalleeCompiler, "no_cfunc_wrapper": True}
 
 
@@ -29,15 +30,16 @@ def dispatcher(function: Callable[..., Any], cache_on: Iterable[str], **options:
 
 
 def jit(function: Function) -> Function:
-    """Compile a function of this package that Python calls. It is cached and releases the GIL."""
-    return dispatcher(function, [function.__module__], nogil=True, no_cfunc_wrapper=True)
+    """Compile a function of this package that Python calls. It is cached and releases the GIL.
+
+    It may make no array: it counts no references, so that passing arrays to its callees is free.
+    """
+    return dispatcher(function, [function.__module__], _nrt=False, **_ENTRY)
 
 
-def jit_in_place(function: Function) -> Function:
-    """Like `jit`, for one that makes no array. It counts no references, so its calls are free."""
-    return dispatcher(
-        function, [function.__module__], nogil=True, no_cfunc_wrapper=True, _nrt=False
-    )
+def jit_allocating(function: Function) -> Function:
+    """Like `jit`, for a function that makes arrays."""
+    return dispatcher(function, [function.__module__], _nrt=True, **_ENTRY)
 
 
 def jitable(function: Function) -> Function:

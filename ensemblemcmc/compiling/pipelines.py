@@ -42,7 +42,8 @@ class _CalleeLibrary(JITCodeLibrary):
         self._context = context
 
     def _optimize_final_module(self) -> None:
-        pass
+        if self._context.enable_nrt:  # needless reference counts are found one level at a time
+            super()._optimize_final_module()
 
     def _finalize_final_module(self) -> None:
         """Load only the pointers to the functions' Python constants, which Numba fills next."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ensemblemcmc.checks import finite_number
-from ensemblemcmc.compiling.jit import jit_in_place
+from ensemblemcmc.compiling.jit import jit
 from ensemblemcmc.flows.lanes import zeros
 
 _MOMENTUM, _MEMORY, _FLOOR = 0.9, 0.99, 1e-8
@@ -55,7 +55,7 @@ def settling(step: np.ndarray, steps: int) -> np.ndarray:
     return np.minimum(20 * progress, 2 * (1 - progress)).clip(max=1)
 
 
-@jit_in_place
+@jit
 def _update(
     state: np.ndarray, gradient: np.ndarray, damping: float, rate: float, blend: float
 ) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ensemblemcmc.compiling.jit import jit_in_place
+from ensemblemcmc.compiling.jit import jit
 from ensemblemcmc.flows.likelihood import Sample
 from ensemblemcmc.flows.proposal import Proposer
 
@@ -63,7 +63,7 @@ def jump(
     return Jumps(points.reshape(*shape, dim), values.reshape(shape), rows, chances)
 
 
-@jit_in_place
+@jit
 def _decide(
     values: np.ndarray, densities: np.ndarray, rows: np.ndarray, chances: np.ndarray
 ) -> None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ensemblemcmc.compiling.jit import jit_in_place
+from ensemblemcmc.compiling.jit import jit
 from ensemblemcmc.flows.lanes import LANES, rows_of
 from ensemblemcmc.flows.passes import FORWARD, INVERSE, Tile, carry, pull
 from ensemblemcmc.flows.tiles import gather, log_normal, squared_radius
@@ -13,7 +13,7 @@ from ensemblemcmc.flows.tiles import gather, log_normal, squared_radius
 LARGEST_ERROR = 1.0
 
 
-@jit_in_place
+@jit
 def likelihood_loss(
     tile: Tile, points: np.ndarray, levels: np.ndarray, matching: float, densities: np.ndarray
 ) -> None:
@@ -36,7 +36,7 @@ def likelihood_loss(
         pull(tile, INVERSE, True)
 
 
-@jit_in_place
+@jit
 def add_path_gradient(tile: Tile, latents: np.ndarray, scores: np.ndarray) -> None:
     """Add the gradient of the mean of log q - log p at the images of `latents`.
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ensemblemcmc.compiling.jit import jit_in_place, jitable
+from ensemblemcmc.compiling.jit import jit, jitable
 from ensemblemcmc.flows.lanes import LANES
 from ensemblemcmc.flows.passes import Tile, carry
 
@@ -46,7 +46,7 @@ def log_normal(squared_radius: float, dim: int) -> float:
     return -squared_radius / 2 - dim * _HALF_LOG_TWO_PI
 
 
-@jit_in_place
+@jit
 def carry_rows(tile: Tile, direction: int, rows: np.ndarray, log_dets: np.ndarray) -> None:
     """Map `rows` in place."""
     for start in range(0, len(rows), LANES):

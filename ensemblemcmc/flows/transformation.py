@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensemblemcmc.compiling.callbacks import Callback, bind
-from ensemblemcmc.compiling.jit import jit_in_place, jitable
+from ensemblemcmc.compiling.jit import jit, jitable
 from ensemblemcmc.flows.flow import Flow, require_flow
 from ensemblemcmc.flows.lanes import LANES, rows_of
 from ensemblemcmc.flows.passes import FORWARD, INVERSE, Tile, carry, pull
@@ -67,7 +67,7 @@ def _apply(direction: int, _: int, link: base.Link, tile: Tile) -> int:
     return 0
 
 
-@jit_in_place
+@jit
 def _pull_back_rows(tile: Tile, latents: np.ndarray, gradients: np.ndarray) -> None:
     for start in range(0, len(latents), LANES):
         count = gather(latents, start, len(latents), tile.points)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ensemblemcmc.compiling.jit import jit_in_place, jitable, jitable_outlined
+from ensemblemcmc.compiling.jit import jit, jitable, jitable_outlined
 from ensemblemcmc.gw.phenomd.binary import Frequency
 from ensemblemcmc.gw.phenomd.functions import cos_and_sin
 from ensemblemcmc.gw.phenomd.model import (
@@ -99,7 +99,7 @@ def _term(nodes: Nodes, k: int, amplitude: Real, phase: Real) -> Real:
     return _score(nodes, k, real, imag)
 
 
-@jit_in_place
+@jit
 def _fill_terms(source: Source, nodes: Nodes, terms: np.ndarray) -> None:
     model = new_model(source, nodes.f_ref)
     early = count_below(nodes.hertz.f, early_end(model))
@@ -113,7 +113,7 @@ def _fill_terms(source: Source, nodes: Nodes, terms: np.ndarray) -> None:
         terms[k] = _term(nodes, k, amplitude, phase)
 
 
-@jit_in_place
+@jit
 def _expand(sources: np.ndarray, nodes: Nodes, wrap: bool, offset: float, out: Expansion) -> None:
     for row in range(len(sources)):
         point = sources[row, 0], sources[row, 1], sources[row, 2], sources[row, 3]

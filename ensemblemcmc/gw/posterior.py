@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ensemblemcmc.compiling.jit import jit_in_place, jitable
+from ensemblemcmc.compiling.jit import jit, jitable
 from ensemblemcmc.executors.base import SerialExecutor
 from ensemblemcmc.executors.rows import RowEvaluator
 from ensemblemcmc.gw.chart import FRINGE, Chart, fringe_of, owns, place
@@ -21,14 +21,14 @@ class Posterior(NamedTuple):
     chart: Chart
 
 
-@jit_in_place
+@jit
 def log_density(latent: np.ndarray, posterior: Posterior) -> float:
     """Its integral is the evidence."""
     point = Source(latent[0], latent[1], latent[2], latent[3])
     return _log_density(point, latent, posterior)
 
 
-@jit_in_place
+@jit
 def log_density_and_gradient(
     gradient: np.ndarray, latent: np.ndarray, posterior: Posterior
 ) -> float:
@@ -78,7 +78,7 @@ def _log_prior(chart: Chart, fringe: int, point: Source, latent: np.ndarray) -> 
     return source, log_jacobian + math.log(source.delta / volume)
 
 
-@jit_in_place
+@jit
 def _locate_rows(
     chart: Chart, rows: np.ndarray, sources: np.ndarray, log_priors: np.ndarray
 ) -> None:

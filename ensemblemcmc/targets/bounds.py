@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ensemblemcmc.compiling.jit import jit_in_place, jitable
+from ensemblemcmc.compiling.jit import jit, jitable
 
 _FORM = "bounds hold one (lower, upper) pair for each parameter, with None for no limit"
 
@@ -158,7 +158,7 @@ def _mapped(bounds: Bounds, points: ArrayLike, inward: bool) -> tuple[np.ndarray
     return points, log_jacobians
 
 
-@jit_in_place
+@jit
 def _map_rows(bounds: Bounds, rows: np.ndarray, log_jacobians: np.ndarray, inward: bool) -> None:
     for k in range(len(rows)):
         row = rows[k]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ensemblemcmc.compiling.jit import jit_in_place, jitable, jitable_outlined
+from ensemblemcmc.compiling.jit import jit, jitable, jitable_outlined
 from ensemblemcmc.targets.bounds import Bounds, as_bounds, constrain_one, unconstrain_one
 
 CENTRE, SCALE, SKEW, POWER = range(4)
@@ -77,7 +77,7 @@ def charted(chart: Chart, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return points, log_slopes
 
 
-@jit_in_place
+@jit
 def _chart_rows(chart: Chart, rows: np.ndarray, log_slopes: np.ndarray) -> None:
     for k in range(len(rows)):
         for i in range(rows.shape[1]):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ensemblemcmc.compiling.jit import jit_in_place, jitable, jitable_outlined
+from ensemblemcmc.compiling.jit import jit, jitable, jitable_outlined
 from ensemblemcmc.gw.phenomd.amplitude import (
     Amplitude,
     amplitude_at,
@@ -123,7 +123,7 @@ def amplitude_and_phase(source: Source, f_ref: float, hertz: Frequency) -> np.nd
     return out
 
 
-@jit_in_place
+@jit
 def _fill(
     source: Source, f_ref: float, hertz: Frequency, amplitudes: np.ndarray, phases: np.ndarray
 ) -> None:

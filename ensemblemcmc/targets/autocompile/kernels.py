@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from ensemblemcmc.compiling.jit import jit
+from ensemblemcmc.compiling.jit import jit, jit_allocating
 
 SMALLEST_PIVOT = 1e-7  # relative; below it the order of operations decides too many digits
 
@@ -19,7 +19,7 @@ def select(context: Any, test: Any, a: Any, b: Any) -> Any:
     return kind(types.boolean, kind, kind), lambda _, builder, __, args: builder.select(*args)
 
 
-@jit
+@jit_allocating
 def eliminate(matrix: np.ndarray, right: np.ndarray) -> float:
     """Solve in place into `right`, leaving the pivots on the diagonal of `matrix`.
 
@@ -88,7 +88,7 @@ def substitute(lower: np.ndarray, right: np.ndarray) -> float:
     return 1.0
 
 
-@jit
+@jit_allocating
 def doubled(buffer: np.ndarray) -> np.ndarray:
     larger = np.empty(2 * len(buffer))
     for i in range(len(buffer)):
