@@ -237,8 +237,9 @@ def test_bad_moves_are_refused(make, error, message):
         run(moves=make())
 
 
-def test_walk_steps_have_the_covariance_of_their_companions():
-    companions = cloud(6, 2) @ [[3, 1], [0, 1]]
+@pytest.mark.parametrize("thickness", [1, 0])
+def test_walk_steps_have_the_covariance_of_their_companions(thickness):
+    companions = cloud(6, 2) @ [[3, 1], [0, thickness]]
     for s in None, 3:
         move, origin = moves.WalkMove(s), np.ones((40_000, 2))
         steps = move.get_proposal(origin, [companions], np.random.RandomState(0))[0] - origin

@@ -81,6 +81,15 @@ def test_banana(move):
     assert_moments(draws_of(state), [0, 1 / 4], np.sqrt([1, 9 / 8]))
 
 
+@pytest.mark.parametrize("walkers", [8, 40], ids=["summed", "from a fit"])
+def test_walk_move(walkers):
+    scales = np.array([1e-8, 1, 1e9])
+    root, mean = scales[:, None] * np.linalg.cholesky(0.9 + 0.1 * np.eye(3)), np.array([0, 1e6, 0])
+    initial = mean + cloud(walkers, 3) @ root.T
+    state = start(gaussian, initial, args=(mean, np.linalg.inv(root)), move=em.WalkMove())
+    assert_moments(draws_of(state), mean, scales)
+
+
 def test_float32_with_threefry_and_an_odd_count():
     from randomgen import ThreeFry
 

@@ -24,7 +24,7 @@ class GaussianFit(NamedTuple):
     least_pivot: Any
     half_mean: np.ndarray
     half_unit: np.ndarray
-    residuals: np.ndarray  # (dim, companions)
+    residuals: np.ndarray  # (dim, walkers), of which the companions fill the first
     covariance: np.ndarray  # lower triangle, in units
     cholesky: np.ndarray
     succeeded: np.ndarray
@@ -41,7 +41,7 @@ def allocate(layout: Layout, shrinkage: Any) -> GaussianFit:
         least_pivot=wide.type(dim * np.finfo(dtype).eps),
         half_mean=xp.zeros(dim, wide),
         half_unit=xp.zeros(dim, wide),
-        residuals=xp.zeros((dim, (walkers + 1) // 2), wide),
+        residuals=xp.zeros((dim, walkers), wide),
         covariance=xp.zeros((dim, dim), wide),
         cholesky=xp.zeros((dim, dim), wide),
         succeeded=xp.zeros(1, bool),

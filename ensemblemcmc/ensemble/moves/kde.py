@@ -37,8 +37,7 @@ class KDEMove(KernelMove):
         return 2 * (dim + 1)
 
     def kernel(self, layout: Layout) -> Kernel:
-        # With more than two groups, a complement is more than half of the ensemble.
-        fit = gaussian_fit.allocate(layout._replace(walkers=2 * layout.walkers), shrinkage=0)
+        fit = gaussian_fit.allocate(layout, shrinkage=0)
         centres = layout.xp.zeros_like(fit.scratch)
         if not isinstance(self.bandwidth, str):
             return Kernel(propose, Estimate(fit, centres, float(self.bandwidth), 0.0), PHASES)

@@ -8,9 +8,12 @@ import numpy as np
 
 from ensemblemcmc.checks import whole_number
 from ensemblemcmc.compiling.jit import jitable
+from ensemblemcmc.ensemble.moves import gaussian_fit
 from ensemblemcmc.ensemble.moves.base import Kernel, KernelMove, Layout
+from ensemblemcmc.ensemble.moves.gaussian_fit import GaussianFit
+from ensemblemcmc.ensemble.moves.geometry import dot
 from ensemblemcmc.ensemble.update import Complement, Walker, member
-from ensemblemcmc.rng.streams import Random, integer, normal
+from ensemblemcmc.rng.streams import Random, fill_normal, integer, normal
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,9 @@ class WalkMove(KernelMove):
 
     def kernel(self, layout: Layout) -> Kernel:
         walkers, dim, dtype, xp = layout
+        if self.companions is None and walkers > 2 * (dim + 1):
+            fit = gaussian_fit.allocate(layout, shrinkage=0)
+            return Kernel(propose_from_fit, fit, gaussian_fit.PHASES)
         picks = xp.zeros((walkers, int(self.companions or 0)), np.int64)
         return Kernel(propose, Scratch(picks, xp.zeros((walkers, dim), dtype)))
 
@@ -42,10 +48,31 @@ class Scratch(NamedTuple):
 
 @jitable
 def propose(scratch: Scratch, walker: Walker, complement: Complement) -> float:
+    _choose(walker.random, complement.size, scratch.picks[walker.row])
+    _step_by_sum(scratch.picks[walker.row], scratch.sums[walker.row], walker, complement)
+    return 0.0
+
+
+@jitable
+def propose_from_fit(fit: GaussianFit, walker: Walker, complement: Complement) -> float:
+    """The same step from one covariance for the whole group, at a cost that no walker adds to."""
+    scratch = fit.scratch[walker.row]
+    if not fit.succeeded[0]:  # the companions are flat in some direction
+        _step_by_sum(complement.order[:0], scratch, walker, complement)
+        return 0.0
+    fill_normal(walker.random, 0, scratch)
+    for i in range(len(scratch)):
+        half_step = fit.half_unit[i] * dot(fit.cholesky[i], scratch, i + 1)
+        walker.candidate[i] = walker.position[i] + 2 * half_step
+    return 0.0
+
+
+@jitable
+def _step_by_sum(
+    picks: np.ndarray, offsets: np.ndarray, walker: Walker, complement: Complement
+) -> None:
     """The step is the sum of z (c - mean c) / sqrt(count - 1), with a normal z for each c."""
     x, step = walker.position, walker.candidate
-    picks, offsets = scratch.picks[walker.row], scratch.sums[walker.row]
-    _choose(walker.random, complement.size, picks)
     count, total = len(picks) if len(picks) else complement.size, 0.0
     for i in range(len(x)):
         step[i] = offsets[i] = 0
@@ -58,7 +85,6 @@ def propose(scratch: Scratch, walker: Walker, complement: Complement) -> float:
             offsets[i] += companion[i] - x[i]
     for i in range(len(x)):
         step[i] = x[i] + (step[i] - offsets[i] * (total / count)) / math.sqrt(count - 1)
-    return 0.0
 
 
 @jitable
