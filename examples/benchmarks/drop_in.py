@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import emcee as original
-import numba
 import numpy as np
+from gaussians import gaussian
 from timing import run_sections
 
 from ensemblemcmc import emcee as drop_in
@@ -79,14 +79,6 @@ RUNS = [
     ("`sample` of 100,000 steps, left after 100", 32, LEFT_EARLY.format(100)),
     ("`sample` of 100,000 steps, left after 2,300", 32, LEFT_EARLY.format(2300)),
 ]
-
-
-@numba.njit
-def compiled(x):
-    total = 0.0
-    for value in x:
-        total -= value * value / 2
-    return total
 
 
 def vectorized(x):
@@ -175,29 +167,29 @@ def cases(directory: Path, pool: Any) -> list[Case]:
         def options(emcee):
             return {"moves": getattr(emcee.moves, name)(*settings)}
 
-        return Case(f"Numba function, {name}", compiled, options)
+        return Case(f"Numba function, {name}", gaussian, options)
 
     line: dict[str, Any] = {}
     exec(LINE_FIT, line)
     data, large = (line["x"], line["y"], line["sigma"]), np.zeros(1_250_000)
     return [
         Case("line fit", line["log_probability"], lambda _: {"args": data}, start=line["start"]),
-        Case("Numba function", compiled),
-        Case("Numba function", compiled, start=cloud(256, 50)),
-        Case("Numba function", compiled, start=cloud(4096, 10)),
-        Case("Numba function, `sample` loop", compiled, drive=sample),
-        Case("Numba function, `sample` loop", compiled, drive=sample, start=cloud(256, 50)),
-        Case("Numba function, `run_mcmc` of 1 step", compiled, drive=one_step_at_a_time),
+        Case("Numba function", gaussian),
+        Case("Numba function", gaussian, start=cloud(256, 50)),
+        Case("Numba function", gaussian, start=cloud(4096, 10)),
+        Case("Numba function, `sample` loop", gaussian, drive=sample),
+        Case("Numba function, `sample` loop", gaussian, drive=sample, start=cloud(256, 50)),
+        Case("Numba function, `run_mcmc` of 1 step", gaussian, drive=one_step_at_a_time),
         Case("NumPy function, `sample` loop", plain, drive=sample),
         Case("`vectorize=True`", vectorized, lambda _: {"vectorize": True}),
         Case("`vectorize=True`", vectorized, lambda _: {"vectorize": True}, start=cloud(256, 50)),
         Case("uncompilable function", counted),
         Case("two blobs", with_blobs),
-        Case("HDFBackend, Numba function", compiled, on_disk),
+        Case("HDFBackend, Numba function", gaussian, on_disk),
         Case("HDFBackend, uncompilable function", counted, on_disk),
-        Case("HDFBackend, `sample` loop", compiled, on_disk, sample),
-        Case("HDFBackend, `run_mcmc` of 1 step", compiled, on_disk, one_step_at_a_time),
-        Case("HDFBackend subclass with `save_step`", compiled, on_disk_with_notes),
+        Case("HDFBackend, `sample` loop", gaussian, on_disk, sample),
+        Case("HDFBackend, `run_mcmc` of 1 step", gaussian, on_disk, one_step_at_a_time),
+        Case("HDFBackend subclass with `save_step`", gaussian, on_disk_with_notes),
         Case("pool of 2, 10 MB argument", with_data, lambda _: {"pool": pool, "args": [large]}),
         Case("NumPy function, own `propose`", plain, own_propose),
         Case("NumPy function, own RedBlueMove", plain, own_move),

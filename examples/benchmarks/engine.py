@@ -13,7 +13,7 @@ from functools import partial
 
 import emcee
 import numba
-import numpy as np
+from gaussians import cloud, gaussian
 from timing import run_sections, seconds, seconds_per_sweep, table
 
 import ensemblemcmc as em
@@ -34,23 +34,11 @@ def logdensity(x): return -(x @ x) / 2
 
 
 @numba.njit
-def gaussian(x):
-    total = 0.0
-    for value in x:
-        total -= value * value / 2
-    return total
-
-
-@numba.njit
 def laborious(x, terms):
     waste = 0.0
     for i in range(terms):
         waste += math.sin(i * 1e-4 + x[0])
     return gaussian(x) + 1e-300 * waste
-
-
-def cloud(walkers, dim):
-    return np.random.default_rng(0).normal(size=(walkers, dim))
 
 
 def emcee_run(target, initial, move, store):

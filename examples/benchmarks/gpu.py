@@ -5,6 +5,7 @@ Run `python examples/benchmarks/gpu.py`, or name some of: updates regression_spe
 
 import numba
 import numpy as np
+from gaussians import gaussian
 from timing import row, run_sections, seconds_per_sweep, table
 
 import ensemblemcmc as em
@@ -21,14 +22,6 @@ ENSEMBLES = (
 )
 REGRESSION_WALKERS = 1024, 16_384
 TIMING = {"duration": 0.3, "rounds": 3}  # `step` returns when the device has finished
-
-
-@numba.njit
-def gaussian(x):
-    total = 0.0
-    for value in x:
-        total -= value * value / 2
-    return total
 
 
 @numba.njit(fastmath=True)

@@ -1,24 +1,45 @@
-"""What each part costs at a usual size and at ten times that. Takes about a minute.
+"""What each part costs at a usual size and at ten times that. Takes about three minutes.
 
-Run `python examples/benchmarks/scaling.py`, or name some of: moves executors analysis files.
+Run `python examples/benchmarks/scaling.py`, or name some of:
+moves executors samplers start analysis files.
 """
 
 import os
+import subprocess
+import sys
 import tempfile
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import emcee
 import numpy as np
-from engine import cloud, gaussian
-from timing import median_seconds, row, run_sections, seconds_per_sweep, table
+from gaussians import cloud, gaussian
+from timing import median_seconds, row, run_sections, seconds, seconds_per_sweep, table
 
 import ensemblemcmc as em
-from ensemblemcmc import diagnostics
+from ensemblemcmc import diagnostics, flows, gradient
 from ensemblemcmc import emcee as drop_in
 
-SHAPES = (100, 5), (1000, 5), (100, 50)
+SHAPES = (120, 5), (1200, 5), (120, 50)
+PROCESS = """
+import numpy as np
+import ensemblemcmc as em
+def logdensity(x): return -(x @ x) / 2
+start = np.random.default_rng(0).normal(size=(32, 5))
+"""
+FIRST_CALLS = {
+    "The import alone": "",
+    "`initialize` and 100 sweeps": "em.initialize(1, logdensity, start).sample(100)",
+    "The drop-in, 100 steps": "from ensemblemcmc import emcee\n"
+    "emcee.EnsembleSampler(32, 5, logdensity).run_mcmc(start, 100)",
+    "`fit`": "em.fit(logdensity, start[0], rng=1, progress=False)",
+    "`gradient.sample`": "from ensemblemcmc import gradient\n"
+    "gradient.sample(logdensity, start[:4], rng=1).summary()",
+    "`sample_imh`": "from ensemblemcmc import flows\n"
+    "flows.sample_imh(logdensity, start[:4], rng=1)",
+}
 
 
 def all_moves(dim):
@@ -28,24 +49,38 @@ def all_moves(dim):
         em.DEMove(),
         em.DESnookerMove(),
         em.GaussianReplacementMove(),
+        em.WalkMove(),
+        em.KDEMove(),
+        em.RandomWalkMove(1 / dim),
         em.SliceMove(),
         em.StudentTMove(mean, cholesky),
         em.StudentMixtureMove([mean - 0.1, mean + 0.1], [cholesky, cholesky]),
         em.CrankNicolsonMove(mean, cholesky),
+        flows.FlowMove(flows.FlowProposal(flows.spline_flow(dim))),
     )
 
 
+def plain_gaussian(x):
+    return -(x @ x) / 2
+
+
 def nanoseconds_per_update(shape, dtype=float, **options):
-    state = em.initialize(1, gaussian, cloud(*shape).astype(dtype), **options)
+    target = plain_gaussian if dtype is np.longdouble else gaussian  # Numba lacks that type
+    state = em.initialize(1, target, cloud(*shape).astype(dtype), **options)
     return seconds_per_sweep(state.step, duration=0.03)[0] / shape[0] * 1e9
 
 
 def moves():
-    table("ns per update", *(f"{w} x {d}" for w, d in SHAPES), "100 x 5, float32")
+    table("ns per update", *(f"{w} x {d}" for w, d in SHAPES), "120 x 5, float32")
+    warnings.simplefilter("ignore", em.StalledWarning)  # as some must be, in 50 dimensions
     for usual, many, wide in zip(*(all_moves(dim) for _, dim in SHAPES), strict=True):
         cases = zip(SHAPES, (usual, many, wide), strict=True)
         times = (nanoseconds_per_update(shape, move=move) for shape, move in cases)
-        row(type(usual).__name__, *times, nanoseconds_per_update(SHAPES[0], "f4", move=usual))
+        is_flow = isinstance(usual, flows.FlowMove)
+        single = "" if is_flow else nanoseconds_per_update(SHAPES[0], np.float32, move=usual)
+        row(type(usual).__name__, *times, single)
+    times = (nanoseconds_per_update(shape, np.longdouble) for shape in SHAPES)
+    row("StretchMove, long double", *times, "")
 
 
 def executors():
@@ -54,6 +89,37 @@ def executors():
         for executor in em.SerialExecutor(), em.ThreadedExecutor(2), em.PoolExecutor(pool):
             times = (nanoseconds_per_update(shape, executor=executor) for shape in SHAPES)
             row(type(executor).__name__, *times)
+
+
+def samplers():
+    """Each for 2,000 draws, or effective samples if it is `fit`, with its warm-up."""
+
+    def with_kernel(kernel):
+        return lambda at, n: gradient.sample(plain_gaussian, at, kernel=kernel, draws=n, rng=1)
+
+    kernels = "NUTS", "HMC", "MALA", "MMALA", "RandomWalk", "UnderdampedLangevin"
+    runs = {
+        "fit": lambda at, n: em.fit(gaussian, at, ess=n, rng=1, progress=False),
+        **{name: with_kernel(getattr(gradient, name)()) for name in kernels},
+        "sample_neutra": lambda at, n: flows.sample_neutra(plain_gaussian, at, draws=n, rng=1),
+        "sample_imh": lambda at, n: flows.sample_imh(gaussian, at, draws=n, rng=1),
+    }
+    table("Whole call, ms", "2,000 in 3-D", "20,000 in 3-D", "2,000 in 30-D")
+    warnings.simplefilter("ignore", em.ConvergenceWarning)
+    for name, run in runs.items():
+        jobs = [partial(run, cloud(4, dim), n) for dim, n in [(3, 2000), (3, 20_000), (30, 2000)]]
+        times = [1e3 * median_seconds(job, 3) for job in jobs[: 2 if name == "sample_imh" else 3]]
+        row(f"`{name}`", *[*times, ""][:3])
+
+
+def start():
+    table("Whole process, s", "From an empty Numba cache", "Later")
+    for name, call in FIRST_CALLS.items():
+        with tempfile.TemporaryDirectory() as cache:
+            command = [sys.executable, "-c", PROCESS + call]
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            process = partial(subprocess.run, command, env=environment, check=True)
+            row(name, seconds(process), median_seconds(process, 3))
 
 
 def history(draws):
@@ -125,4 +191,4 @@ def files():
 
 
 if __name__ == "__main__":
-    run_sections(moves, executors, analysis, files)
+    run_sections(moves, executors, samplers, start, analysis, files)

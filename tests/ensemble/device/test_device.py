@@ -57,7 +57,7 @@ import sys
 sys.path.append("examples/benchmarks")
 import gpu
 gpu.ENSEMBLES, gpu.REGRESSION_WALKERS, gpu.ROWS = [(gpu.em.StretchMove(), 20)], [20], 10
-gpu.seconds_per_sweep.__defaults__ = 0, 1
+gpu.TIMING = {"duration": 0, "rounds": 1}
 gpu.updates()
 gpu.regression_speed()
 """
