@@ -30,7 +30,7 @@ from ensemblemcmc.results.stopping import ConvergenceWarning
 from ensemblemcmc.rng.keys import substream
 from ensemblemcmc.targets.batched import BatchedLogDensity
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BatchedLogDensity",
