@@ -14,8 +14,8 @@ import numpy as np
 from ensemblemcmc.diagnostics.scales import DEEP_FUNNEL, height_spread
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture
 from ensemblemcmc.ensemble.records import History
+from ensemblemcmc.factors import inverse, spread_of
 from ensemblemcmc.fitting.arrivals import find_arrivals
-from ensemblemcmc.fitting.factors import inverse, spread_of
 from ensemblemcmc.fitting.learning.mixtures import Mixture, enclosing, weak_spots
 from ensemblemcmc.fitting.search.atlas import Peak
 from ensemblemcmc.fitting.search.tasks import Task, together

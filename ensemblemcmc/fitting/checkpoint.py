@@ -12,7 +12,6 @@ from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.fitting.flow import RecordedFlowMove
 from ensemblemcmc.fitting.learning.training import Sample
-from ensemblemcmc.fitting.outside import attempt
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.fitting.rig import Rig
 from ensemblemcmc.fitting.search.atlas import Peak
@@ -22,6 +21,7 @@ from ensemblemcmc.fitting.window import Plan, Window
 from ensemblemcmc.rng.keys import Key
 from ensemblemcmc.storage.checkpoints import CheckpointFile
 from ensemblemcmc.targets.agreement import another_density, require_same_density
+from ensemblemcmc.targets.outside import attempt
 
 _NEGLIGIBLE = 100.0  # a fall in log density
 

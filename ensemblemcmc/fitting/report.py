@@ -4,7 +4,7 @@ import numpy as np
 
 from ensemblemcmc.diagnostics.wording import listing
 from ensemblemcmc.ensemble.records import History
-from ensemblemcmc.fitting.factors import inverse
+from ensemblemcmc.factors import inverse
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.fitting.rig import Rig
 from ensemblemcmc.fitting.search.atlas import Peak
@@ -14,11 +14,6 @@ from ensemblemcmc.results.result import Result
 from ensemblemcmc.targets.bounds import to_free
 
 _MODE_SAMPLE = 20_000
-_FORGIVEN = (
-    "The log density failed at some points far from the posterior, which were taken to be outside "
-    "its support: for one, it {}. Pass bounds to keep it from them, or mend it if it should "
-    "work there."
-)
 
 
 def report(
@@ -30,7 +25,7 @@ def report(
     findings = window.plan.findings if window else Findings([], [], [])
     notes = findings.notes + _modes(problem, findings.peaks, draws.positions.reshape(-1, shape[2]))
     if failure := rig.outside.failure:
-        notes.append(_FORGIVEN.format(failure))
+        notes.append(failure.note)
     return Result(
         draws.positions,
         draws.logdensities,

@@ -8,8 +8,8 @@ import numpy as np
 from ensemblemcmc import diagnostics
 from ensemblemcmc.diagnostics.improper import FEWEST_ROUNDINGS, impropriety
 from ensemblemcmc.diagnostics.wording import listing
+from ensemblemcmc.factors import spread_of
 from ensemblemcmc.fitting.arrivals import find_arrivals
-from ensemblemcmc.fitting.factors import spread_of
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.results.result import Result
 

@@ -12,14 +12,14 @@ from ensemblemcmc.ensemble.state import EnsembleState
 from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.executors.base import Executor
 from ensemblemcmc.executors.cuda import CUDAExecutor
+from ensemblemcmc.executors.forgiving import ForgivingExecutor
 from ensemblemcmc.fitting.confined import confined
-from ensemblemcmc.fitting.forgiving import ForgivingExecutor, is_remote
 from ensemblemcmc.fitting.ledger import Ledger
-from ensemblemcmc.fitting.outside import Outside
 from ensemblemcmc.rng.keys import Key, bit_generator, derive_key, substream
 from ensemblemcmc.targets.base import ENDLESS, Batch
 from ensemblemcmc.targets.bounds import Bounds
 from ensemblemcmc.targets.factory import Compile, as_target
+from ensemblemcmc.targets.outside import Outside, is_remote
 
 # The first index of each random address.
 SEARCH, RESCUE, TRIAL, WINDOW, AUDIT = range(5)

@@ -9,7 +9,6 @@ from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.fitting.adaptation import Adapter
 from ensemblemcmc.fitting.audit import Audit
 from ensemblemcmc.fitting.checkpoint import Recorder
-from ensemblemcmc.fitting.outside import Failure, attempt, cutting_failure
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.fitting.report import report
 from ensemblemcmc.fitting.review import Hopeless, Review, require_resolved, review
@@ -23,6 +22,7 @@ from ensemblemcmc.results.progress import LimitReached, Progress
 from ensemblemcmc.results.result import Result
 from ensemblemcmc.results.stopping import carry
 from ensemblemcmc.targets.bounds import from_free, to_free
+from ensemblemcmc.targets.outside import Failure, attempt, cutting_failure
 
 _MISSED_REGION = (
     "An audit found probability in a narrow or remote region that the draws had missed, such as "
@@ -32,10 +32,6 @@ _FUNNEL = (
     "Audits keep finding probability that the draws miss, and the posterior is far narrower in "
     "some places than in others, as a funnel is. Write hierarchical parameters in non-centred "
     "form: sample z, and set x = mean + scale * z."
-)
-_CUT_OFF = (
-    "The log density {}, so near real probability that some may have been cut off. Mend it there "
-    "or, if that is outside its support, return -inf or pass bounds."
 )
 
 
@@ -147,9 +143,11 @@ class Run:
             self._progress.count(spent + window.evaluations)
             return attempt(rig.target, position)
 
-        known = rig.outside.failure
-        if known and (failure := cutting_failure(evaluate, window.draws(), rig.bounds, known)):
-            raise Hopeless(_CUT_OFF.format(failure))
+        if known := rig.outside.failure:
+            positions, heights = window.draws().positions, window.draws().logdensities.ravel()
+            samples = positions.reshape(len(heights), -1)
+            if failure := cutting_failure(evaluate, samples, heights, rig.bounds, known):
+                raise Hopeless(failure.objection)
         return spent
 
     def _scanner(self, spent: int) -> Scanner:

@@ -11,8 +11,8 @@ import numpy as np
 from ensemblemcmc.ensemble.moves.base import BaseMove
 from ensemblemcmc.ensemble.moves.mixture import MoveMixture, as_mixture
 from ensemblemcmc.ensemble.update import Walkers
+from ensemblemcmc.factors import inverse, spread_of
 from ensemblemcmc.fitting import flow
-from ensemblemcmc.fitting.factors import inverse, spread_of
 from ensemblemcmc.fitting.learning.differences import differential_evolution, learn_differences
 from ensemblemcmc.fitting.learning.students import learn_students
 from ensemblemcmc.fitting.learning.training import Learner, Offer, Training

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ensemblemcmc.checks import whole_number
 from ensemblemcmc.executors.base import Executor, SerialExecutor
+from ensemblemcmc.executors.forgiving import ForgivingExecutor
 from ensemblemcmc.executors.rows import RowEvaluator
 from ensemblemcmc.flows.jumps import Jumps, jump
 from ensemblemcmc.flows.proposal import FlowProposal, Proposer, require_proposal
@@ -19,15 +20,16 @@ from ensemblemcmc.rng.keys import Seed
 from ensemblemcmc.targets.bounds import rows_inside
 from ensemblemcmc.targets.factory import Compile, as_target
 from ensemblemcmc.targets.gradients.base import Differentiable
+from ensemblemcmc.targets.outside import Failure
 
 
 class FlowChains(Chains):
     """`gradient.Chains` that can also `jump`. Jumps need no gradient, and work out none.
 
-    `compile` is as for `initialize`, and applies to the jumps.
+    `compile` is as for `initialize`, and applies to the jumps. A jump to where the target fails is
+    rejected, and `gradient.to_result` judges whether that may have cut off probability.
 
     Attributes:
-        undefined: how many proposals were rejected because the log density was NaN.
         on_pause: hears of the evaluations so far during jumps, and may raise to end them.
     """
 
@@ -46,14 +48,13 @@ class FlowChains(Chains):
     ) -> None:
         settings = {"gradient": gradient, "bounds": bounds, "names": names, "rng": rng}
         super().__init__(logdensity, initial, args, executor=executor, **settings)
-        self.undefined = 0
         self.on_pause: Callable[[int], None] = lambda evaluations: None
         self._proposer: Proposer | None = None
         self._rows: RowEvaluator | None = None
         if not isinstance(logdensity, BatchedValueAndGradient | Differentiable):
-            self._rows = RowEvaluator(
-                as_target(logdensity, args, compile), executor, self.positions
-            )
+            target = as_target(logdensity, args, compile)
+            forgiving = ForgivingExecutor(executor, self.outside, lambda position: True)
+            self._rows = RowEvaluator(target, forgiving, self.positions)
 
     def count_evaluations(self, count: int) -> None:
         super().count_evaluations(count)
@@ -93,7 +94,7 @@ class FlowChains(Chains):
         return trainer.proposal
 
     def logdensities_at(self, positions: np.ndarray) -> np.ndarray:
-        """For rows of positions. Outside the bounds the target is not called. NaN becomes -inf."""
+        """For rows of positions. It is -inf where the target fails, and outside the bounds."""
         inside = rows_inside(self.bounds, positions)
         values = np.full(len(positions), -np.inf)
         with np.errstate(all="ignore"):  # broad proposals go where users' arithmetic overflows
@@ -102,13 +103,10 @@ class FlowChains(Chains):
             else:
                 latent = self.to_latent(positions[inside])
                 values[inside] = self.evaluate(latent) - self.to_positions(latent)[1]
-        for row in np.flatnonzero(values == np.inf):
-            raise ValueError(
-                f"the log density is +inf at {positions[row]}. It must be finite, or -inf outside "
-                "the support"
-            )
-        self.undefined += int(np.isnan(values).sum())
-        return np.fmax(values, -np.inf)
+        for row in np.flatnonzero(~(values < np.inf)):
+            self.outside.forgive(Failure.of(positions[row], values[row]))
+            values[row] = -np.inf
+        return values
 
     def _jump(self, proposal: FlowProposal, steps: int) -> Jumps:
         require_proposal(proposal, self.dim)

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from ensemblemcmc.checks import whole_number
 from ensemblemcmc.diagnostics.improper import impropriety
 from ensemblemcmc.diagnostics.scales import DEEP_FUNNEL, height_spread
-from ensemblemcmc.diagnostics.wording import counted
 from ensemblemcmc.executors.base import Executor, SerialExecutor
 from ensemblemcmc.flows.chains import FlowChains
 from ensemblemcmc.flows.coverage import MOST_MISSED, survey
@@ -103,13 +102,13 @@ class _Run:
         try:
             self._warm_up(warmup, explores)
             self._sample()
+            return self._result(is_whole=True)
         except LimitReached:
             return stopped_by("max_time", self._result(), self._draws)
         except (Exception, KeyboardInterrupt) as error:
             if not self._blocks:
                 raise
             return stopped_by(error, self._result(), self._draws)
-        return self._result()
 
     def _warm_up(self, steps: int, explores: bool) -> None:
         chains = self._chains
@@ -134,21 +133,19 @@ class _Run:
     def _proposals(self) -> int:
         return self._draws * self._thin * self._chains.count
 
-    def _result(self) -> Result:
+    def _result(self, is_whole: bool = False) -> Result:
         chains = self._chains
         kept = Draws.concatenate(self._blocks or [chains.jump(self._proposal, 0)])
-        undefined = (
-            f"The log density was NaN at {counted(chains.undefined, 'proposal')}, which were "
-            "rejected as if it were -inf."
-        )
+        failures = chains.judge_failures(kept, may_probe=is_whole)
+        objections = _objections(chains, kept, self._missed) if self._blocks else ()
         return Result(
             kept.positions,
             kept.logdensities,
             coupled=False,
-            evaluations=chains.evaluations,
+            evaluations=chains.evaluations + failures.evaluations,
             names=chains.names,
-            notes=[undefined] if chains.undefined else [],
-            objections=_objections(chains, kept, self._missed) if self._blocks else [],
+            notes=failures.notes,
+            objections=(*failures.objections, *objections),
             statistics={"acceptance_rate": kept.statistics["acceptance_rate"]},
             metadata={
                 "sampler": "IMH",

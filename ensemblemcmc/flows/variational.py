@@ -20,6 +20,7 @@ from ensemblemcmc.gradient.model import Model
 from ensemblemcmc.gradient.transformations.bounded import Bounded
 from ensemblemcmc.rng.keys import Seed, derive_key, substream
 from ensemblemcmc.targets.bounds import Bounds, as_bounds, from_free
+from ensemblemcmc.targets.outside import Outside
 
 STEPS, BATCH_SIZE, RATE = 1500, 32, 7e-3
 # Noise in weights that should be zero ruins the tails, which the flow's own draws rarely test. So
@@ -59,12 +60,11 @@ class Scores:
     """The log density of free coordinates and its gradient, for rows of points."""
 
     def __init__(self, model: Model, bounds: Bounds, executor: Executor) -> None:
-        driver = model.driver(needs_gradient=True, runs_in_lockstep=True)
+        dim, driver = len(bounds.lower), model.driver(needs_gradient=True, runs_in_lockstep=True)
         if isinstance(driver, CompiledDriver):  # one without the executor can be sent to workers
-            dim, key = len(bounds.lower), derive_key(0)
-            driver = CompiledDriver(model.differentiable, dim, key, SerialExecutor())
+            driver = CompiledDriver(model.differentiable, dim, derive_key(0), SerialExecutor())
         self._is_divisible = isinstance(driver, CompiledDriver)
-        self._evaluate = partial(driver.evaluate, (Bounded(bounds),))
+        self._evaluate = partial(driver.evaluate, (Bounded(bounds),), outside=Outside(dim))
         self._executor, self._slow_batches = executor, 0
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

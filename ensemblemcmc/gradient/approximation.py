@@ -62,6 +62,8 @@ def laplace(
     if not (sound := [summit for summit in summits if summit.failure is None]):
         counts = Counter(summit.failure for summit in summits)
         causes = "; ".join(f"from {counted(n, 'start')}, {why}" for why, n in counts.items())
+        if failure := chains.outside.failure:
+            causes += f". The log density {failure}"
         raise LaplaceError(
             f"there is no Laplace approximation: {causes}. Try other starts, or sample without one"
         )

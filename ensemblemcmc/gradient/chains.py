@@ -33,6 +33,7 @@ from ensemblemcmc.rng.generators import StreamGenerator
 from ensemblemcmc.rng.keys import Key, Seed, derive_key
 from ensemblemcmc.rng.streams import Stream
 from ensemblemcmc.targets.bounds import as_bounds, is_bounded, require_inside
+from ensemblemcmc.targets.outside import Failure, Judgement, Outside
 
 # Chains advance in blocks, between which progress shows and Ctrl-C reaches threads and pools.
 _BLOCK_SECONDS = 0.5
@@ -66,6 +67,8 @@ class Chains:
 
     The same seed and calls give the same bits on every executor, however the steps are divided
     among the calls. After an exception or Ctrl-C the chains are valid, at their last whole block.
+
+    A domain error of the target counts as NaN. `outside.failure` holds one, if there were any.
     """
 
     def __init__(
@@ -89,9 +92,10 @@ class Chains:
         require_inside(self.bounds, starts, self.names)
         key, limits = derive_key(rng), (self.bounds.lower, self.bounds.upper)
         self.model = Model(logdensity, args, gradient, starts, key, executor, limits)
-        values = self.model.start_values()
+        values = self.model.values(starts)
         require_finite(starts, values)
 
+        self.outside = Outside(self.dim)
         self._box: Layers = (Bounded(self.bounds),) if is_bounded(self.bounds) else ()
         self._preconditioner: Linear = Diagonal(np.ones(self.dim))
         self._transformation: Transformation | None = None
@@ -238,6 +242,11 @@ class Chains:
             self._now = _Moment(state, now.steps, now.evaluations + self.count, driver)
         return self._now.state
 
+    def judge_failures(self, draws: Draws, may_probe: bool = True) -> Judgement:
+        """Whether the target failed only far from `draws`. Its evaluations are not counted here."""
+        density = (lambda position: self.model.values(position[None])[0]) if may_probe else None
+        return self.outside.judge(density, draws.positions, draws.logdensities, self.bounds)
+
     def require_room(self, draws: int, keep: int = POSITIONS) -> None:
         require_memory(draws, 8 * self.count * (keep * self.dim + REPORT_LENGTH))
 
@@ -270,7 +279,7 @@ class Chains:
             block = out.part(done, done + size)
             order = Order(kernel, self.layers, self.steps, size, thin, keep)
             started = perf_counter()
-            state, stepping = driver.run(order, self._now.state, stepping, block)
+            state, stepping = driver.run(order, self._now.state, stepping, block, self.outside)
             self._seconds_per_step[type(kernel)] = (perf_counter() - started) / (size * thin)
             evaluations = self.evaluations + int(block.reports[..., EVALUATIONS].sum())
             self._now = _Moment(state, self.steps + size * thin, evaluations, driver)
@@ -279,7 +288,7 @@ class Chains:
 
     def to_record(self) -> dict[str, Any]:
         """All that the next steps depend on, apart from the target and its transformation."""
-        key = self.model.key
+        key, failures = self.model.key, self.outside.failures
         return {
             "starts": self.model.starts,
             "key": (key.family, np.array(key.words, np.uint64)),
@@ -288,6 +297,8 @@ class Chains:
             "positions": self.positions,
             "steps": self.steps,
             "evaluations": self.evaluations,
+            "failed_at": np.array([failure.position for failure in failures]),
+            "causes": [failure.cause for failure in failures],
         }
 
     def restore(self, record: dict[str, Any], kernel: Kernel) -> None:
@@ -295,6 +306,8 @@ class Chains:
         (family, words), self.count = record["key"], len(record["starts"])
         self.model.starts, self.model.key = record["starts"], Key(family, tuple(words))
         self._preconditioner = Linear.from_record(*record["preconditioner"])
+        for failure in map(Failure, record.get("failed_at", ()), record.get("causes", ())):
+            self.outside.forgive(failure)
         counts = record["steps"], record["evaluations"]
         self._now = _Moment(State(**record["state"]), *counts, self.driver(kernel))
 
@@ -312,7 +325,7 @@ class Chains:
 
     def _evaluate(self, latent: ArrayLike, needs_gradient: bool) -> tuple[np.ndarray, np.ndarray]:
         points, driver = self._as_points(latent), self.model.driver(needs_gradient, True)
-        values, gradients = driver.evaluate(self.layers, points.reshape(-1, self.dim))
+        values, gradients = driver.evaluate(self.layers, points.reshape(-1, self.dim), self.outside)
         self.count_evaluations(len(values))
         return values.reshape(points.shape[:-1]), gradients.reshape(points.shape)
 

@@ -56,14 +56,14 @@ class Model:
         """About the gradient, if one has been used."""
         return self.differentiable.notes if "differentiable" in vars(self) else ()
 
-    def start_values(self) -> np.ndarray:
-        """The log densities at the starts, without compiling or differentiating anything."""
+    def values(self, positions: np.ndarray) -> np.ndarray:
+        """The log densities of rows, without compiling or differentiating anything."""
         if self._batch and self._gradient_is_free:
-            return self._batch.on_host(self.starts)[0]
+            return self._batch.on_host(positions)[0]
         if isinstance(self._logdensity, Differentiable):
-            return np.array([self._logdensity(start)[0] for start in self.starts])
+            return np.array([self._logdensity(position)[0] for position in positions])
         target = as_target(self._logdensity, self._args, compile=False)
-        return np.array([target(start) for start in self.starts], float)
+        return np.array([target(position) for position in positions], float)
 
     def driver(self, needs_gradient: bool, runs_in_lockstep: bool) -> Driver:
         with_gradient = needs_gradient or self._gradient_is_free

@@ -44,12 +44,12 @@ class Run:
                         progress(self._chains.steps)
                     if time.monotonic() >= deadline:
                         break
-            result = self._result()
+            is_whole = self._kept.length == self._draws
+            result = self._result(is_whole)
         except (Exception, KeyboardInterrupt) as error:
             if not self._kept.length:
                 raise
-            return stopped_by(error, self._result(), self._draws)
-        is_whole = self._kept.length == self._draws
+            return stopped_by(error, self._result(is_whole=False), self._draws)
         return result if is_whole else stopped_by("max_time", result, self._draws)
 
     def _blocks(self, done: Output | None) -> Iterator[Block]:
@@ -63,25 +63,29 @@ class Run:
             self._kept = block.rows
             yield block
 
-    def _result(self) -> Result:
+    def _result(self, is_whole: bool) -> Result:
         kernel = self._warmup.kernel
-        result = to_result(self._chains, kernel, Draws.of(self._kept, kernel))
+        result = to_result(self._chains, kernel, Draws.of(self._kept, kernel), may_probe=is_whole)
         notes = *result.notes, *self._warmup.notes, *self.notes
         return result.replace(notes=notes, metadata=result.metadata | self.metadata)
 
 
-def to_result(chains: Chains, kernel: Kernel, draws: Draws) -> Result:
-    """Judge draws that `kernel` made, alone or among others, after the warm-up of `chains`."""
+def to_result(chains: Chains, kernel: Kernel, draws: Draws, *, may_probe: bool = True) -> Result:
+    """Judge draws that `kernel` made, alone or among others, after the warm-up of `chains`.
+
+    If the target has failed, it is probed just beyond the draws, unless `may_probe` is false.
+    """
+    failures = chains.judge_failures(draws, may_probe)
     has_depths = isinstance(kernel, NUTS) and "tree_depth" in draws.statistics
     findings = examine(draws.statistics, getattr(kernel, "max_depth", None) if has_depths else None)
     return Result(
         draws.positions,
         draws.logdensities,
         coupled=False,
-        evaluations=chains.evaluations,
+        evaluations=chains.evaluations + failures.evaluations,
         names=chains.names,
-        notes=(*kernel.notes, *chains.model.notes, *findings.notes),
-        objections=findings.objections,
+        notes=(*kernel.notes, *chains.model.notes, *failures.notes, *findings.notes),
+        objections=(*failures.objections, *findings.objections),
         statistics=draws.statistics,
         metadata={
             "sampler": type(kernel).__name__,

@@ -101,17 +101,11 @@ def test_every_call_is_counted_and_the_result_can_be_saved(tmp_path):
     assert flows.Flow.from_record(em.Result.load(tmp_path / "result.h5").metadata["flow"]).dim == 2
 
 
-@pytest.mark.parametrize(("fault", "error"), [(KeyError("mine"), KeyError), (np.inf, ValueError)])
-def test_a_failure_leaves_the_chains_where_they_were(fault, error):
-    chains = flows.FlowChains(Counted(30, fault), np.eye(2), rng=0)
-    with pytest.raises(error):
+def test_an_error_leaves_the_chains_where_they_were():
+    chains = flows.FlowChains(Counted(30, KeyError("mine")), np.eye(2), rng=0)
+    with pytest.raises(KeyError):
         chains.jump(flows.FlowProposal(flows.realnvp(2)), 50)
     np.testing.assert_array_equal(chains.positions, np.eye(2))
-
-
-def test_nan_is_rejected_and_reported():
-    result = flows.sample_imh(Counted(30, np.nan), np.eye(2), rng=0, warmup=10, draws=10)
-    assert "NaN at 1 proposal" in result.notes[0]
 
 
 def test_a_hopeless_flow_is_not_called_converged():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ensemblemcmc.ensemble.moves.student_density import log_height
-from ensemblemcmc.fitting.factors import inverse
+from ensemblemcmc.factors import inverse
 
 FEW_DIMENSIONS = 20
 _DOFS = 1.0, 1.5, 2.2, 3.3, 5.0, 7.5, 11.0, 17.0, 25.0, 40.0, 70.0, 140.0, 300.0

@@ -8,7 +8,7 @@ import numpy as np
 from ensemblemcmc.ensemble.moves.chart import Chart, as_chart, charted, limits
 from ensemblemcmc.ensemble.moves.crank_nicolson import CrankNicolsonMove
 from ensemblemcmc.ensemble.moves.student_mixture import StudentMixtureMove
-from ensemblemcmc.fitting.factors import spread_of
+from ensemblemcmc.factors import spread_of
 from ensemblemcmc.fitting.learning.charts import propose_charts
 from ensemblemcmc.fitting.learning.mixtures import (
     FEW_DIMENSIONS,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ensemblemcmc.fitting.factors import inverse, triangular
+from ensemblemcmc.factors import inverse, triangular
 from ensemblemcmc.fitting.search.atlas import VALLEY_DEPTH, Atlas, stays_above
 from ensemblemcmc.fitting.search.climbing import ascend
 from ensemblemcmc.fitting.search.survey import survey

@@ -7,8 +7,8 @@ import numpy as np
 
 from ensemblemcmc.ensemble.errors import invalid_density
 from ensemblemcmc.executors.base import SerialExecutor
+from ensemblemcmc.executors.forgiving import ForgivingExecutor
 from ensemblemcmc.executors.rows import RowEvaluator
-from ensemblemcmc.fitting.forgiving import ForgivingExecutor
 from ensemblemcmc.fitting.problem import Problem
 from ensemblemcmc.fitting.rig import Rig
 from ensemblemcmc.targets.bounds import from_free, rows_inside

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemblemcmc.fitting.factors import inverse, triangular
+from ensemblemcmc.factors import inverse, triangular
 from ensemblemcmc.fitting.search.tasks import Task
 
 _REACH = 0.5  # in widths

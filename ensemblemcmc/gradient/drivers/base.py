@@ -18,6 +18,7 @@ from ensemblemcmc.gradient.workspace import (
     Workspace,
 )
 from ensemblemcmc.reporting import shown
+from ensemblemcmc.targets.outside import Outside
 
 #: What to keep of each draw. The number is that of the vectors: `LATENT` includes the gradient.
 NOTHING, POSITIONS, LATENT = range(3)
@@ -64,15 +65,20 @@ class Output(NamedTuple):
 
 
 class Driver(ABC):
-    """Evaluates one target, with or without its gradient. It holds nothing of the chains' state."""
+    """Evaluates one target, with or without its gradient. It holds nothing of the chains' state.
+
+    Where the target raises a domain error, its value is NaN and `outside` is told.
+    """
 
     @abstractmethod
-    def evaluate(self, layers: Layers, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The values and gradients at rows of latent points."""
+    def evaluate(
+        self, layers: Layers, latent: np.ndarray, outside: Outside | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The values and gradients at rows of latent points. With no `outside`, errors pass."""
 
     @abstractmethod
     def run(
-        self, order: Order, state: State, stepping: Stepping, out: Output
+        self, order: Order, state: State, stepping: Stepping, out: Output, outside: Outside
     ) -> tuple[State, Stepping]:
         """Fill `out`, and return what comes after it. The other arguments are left unchanged."""
 

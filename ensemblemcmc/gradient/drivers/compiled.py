@@ -1,5 +1,6 @@
 """Chains that run apart, each in a compiled loop, wherever the executor maps them."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from ensemblemcmc.gradient.kernels.base import Kernel
 from ensemblemcmc.gradient.workspace import REPORT_LENGTH, new_workspace
 from ensemblemcmc.rng.keys import Key
 from ensemblemcmc.targets.agreement import require_same_on_workers
+from ensemblemcmc.targets.outside import Outside
 
 _KERNELS_KEPT = 4
 _CHECKED_ORDERS = 1, 8, 64  # not the first alone: at the starts, other data can give the same
@@ -41,6 +43,7 @@ class Probe(NamedTuple):
 
     layers: Layers
     latent: np.ndarray
+    outside: Outside | None = None
 
 
 class CompiledDriver(Driver):
@@ -48,11 +51,13 @@ class CompiledDriver(Driver):
         self._runners, self._executor = _Runners(source, dim, key), executor
         self._orders = 0
 
-    def evaluate(self, layers: Layers, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._runners(Probe(layers, latent))
+    def evaluate(
+        self, layers: Layers, latent: np.ndarray, outside: Outside | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._runners(Probe(layers, latent, outside))
 
     def run(
-        self, order: Order, state: State, stepping: Stepping, out: Output
+        self, order: Order, state: State, stepping: Stepping, out: Output, outside: Outside
     ) -> tuple[State, Stepping]:
         if self._orders + 1 in _CHECKED_ORDERS and not self._executor.shares_memory:
             self._check_workers(order.layers, state.latent[:1])
@@ -60,8 +65,10 @@ class CompiledDriver(Driver):
         rows = zip(zip(*state, strict=True), zip(*stepping, strict=True), strict=True)
         legs = [Leg(order, chain, *row) for chain, row in enumerate(rows)]
         state, stepping = State(*map(np.empty_like, state)), Stepping(*map(np.empty_like, stepping))
-        for chain, (row, vectors, reports) in enumerate(self._executor.map(self._runners, legs)):
-            out.vectors[:, chain], out.reports[:, chain] = vectors, reports
+        for chain, finished in enumerate(self._executor.map(self._runners, legs)):
+            row, out.vectors[:, chain], out.reports[:, chain], failures = finished
+            for failure in failures:
+                outside.forgive(failure)
             for array, value in zip((*state, *stepping), row, strict=True):
                 array[chain] = value
         return state, stepping
@@ -81,14 +88,28 @@ class _Runner:
         self._random = bind(noise.draw, key, self._address, work.noise, work.uniforms)
         self._kernels: list[tuple[Kernel, Callback, object]] = []  # with what they call
 
-    def evaluate(self, layers: Layers, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(
+        self, layers: Layers, latent: np.ndarray, outside: Outside | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         self._density.use(layers)
         latent = np.require(latent, float, ["C", "W"])
         values, gradients = np.empty(len(latent)), np.empty(latent.shape)
-        evaluate_rows(self._density.callback.handle, self._work.trial, latent, values, gradients)
+
+        def fill(density: Callback) -> None:
+            evaluate_rows(density.handle, self._work.trial, latent, values, gradients)
+
+        if outside:
+            self._density.forgiving(fill, outside)
+        else:
+            fill(self._density.callback)
         return values, gradients
 
-    def run(self, leg: Leg) -> tuple[tuple[Any, ...], np.ndarray, np.ndarray]:
+    def run(self, leg: Leg) -> tuple[Any, ...]:
+        """The chain's new row, its vectors and reports, and the failures that it met."""
+        outside = Outside(len(self._work.noise))
+        return *self._density.forgiving(partial(self._run, leg), outside), outside.failures
+
+    def _run(self, leg: Leg, evaluate: Callback) -> tuple[tuple[Any, ...], np.ndarray, np.ndarray]:
         order, work, density = leg.order, self._work, self._density
         position, gradient, value = work.current
         position[:], gradient[:], value[0], work.momentum[:] = leg.state
@@ -96,7 +117,7 @@ class _Runner:
         self._address[noise.CHAIN], self._address[noise.STEP] = leg.chain, order.first_step
         density.use(order.layers)
         kernel = self._bound(order.kernel)
-        handles = Handles(kernel.handle, density.callback.handle, self._random.handle)
+        handles = Handles(kernel.handle, evaluate.handle, self._random.handle)
         vectors = np.empty((order.draws, order.keep, len(position)))
         reports = np.zeros((order.draws, REPORT_LENGTH))
         meters = density.meters

@@ -1,10 +1,13 @@
 """The target as a compiled kernel sees it: through every transformation, behind one callback."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ensemblemcmc.compiling.callbacks import Callback, bind, call
+from ensemblemcmc.compiling.callbacks import Callback, bind, bind_python, call
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.compiling.system import heed_signals, new_alarm
 from ensemblemcmc.gradient.drivers.base import Layers
@@ -14,8 +17,10 @@ from ensemblemcmc.gradient.vectors import copy, taint
 from ensemblemcmc.gradient.workspace import POSITION, VALUE, Point, Workspace, has_broken_gradient
 from ensemblemcmc.targets.base import Batch, Target
 from ensemblemcmc.targets.gradients.base import Differentiable
+from ensemblemcmc.targets.outside import DOMAIN_ERRORS, Failure, Outside
 
 Source = Differentiable | Target
+T = TypeVar("T")
 _MOST_LAYERS = 3  # a preconditioner, the user's transformation, and bounds
 
 
@@ -43,17 +48,30 @@ class Density:
         self._layers: Layers = ()
         self._callbacks: list[Callback] = []
         self._handles = np.zeros(_MOST_LAYERS, np.int64)
-        self.callback = bind(
-            _evaluate,
-            self._target.handle,
-            self._handles,
-            has_gradient,
-            trial,
-            work.image,
-            work.current.value,
-            self.meters,
-            new_alarm(),
-        )
+        self._data = self._handles, has_gradient, trial, work.image, work.current.value, self.meters
+        self._is_compiled = source.is_compiled
+        self._guard = _Guard(self._target, work.image)
+        self.callback = self._calling(self._target)
+
+    def forgiving(self, work: Callable[[Callback], T], outside: Outside) -> T:
+        """Do `work(callback)`, which must be repeatable, with NaN for the target's domain errors.
+
+        Only the interpreter can catch them, so a compiled target is first tried without it.
+        """
+        if self._is_compiled:
+            with suppress(*DOMAIN_ERRORS):
+                return work(self.callback)
+        self._guard.outside = outside
+        return work(self._guarded)
+
+    @cached_property
+    def _guarded(self) -> Callback:
+        return self._calling(bind_python(self._guard))
+
+    def _calling(self, target: Callback) -> Callback:
+        callback = bind(_evaluate, target.handle, *self._data, new_alarm())
+        callback.keep_alive(target)
+        return callback
 
     def use(self, layers: Layers) -> None:
         if len(layers) != len(self._layers):
@@ -70,6 +88,22 @@ class Density:
             self._limits[:] = box.bounds.lower, box.bounds.upper
         self._handles[:] = 0
         self._handles[: len(layers)] = [callback.handle for callback in self._callbacks]
+
+
+class _Guard:
+    outside: Outside
+
+    def __init__(self, target: Callback, image: Point) -> None:
+        self._target, self._image = target, image
+
+    def __call__(self, start: int, stop: int) -> int:
+        position = self._image.position.copy()
+        try:
+            self._target(start, stop)
+        except DOMAIN_ERRORS as error:
+            self._image.value[0] = np.nan
+            self.outside.forgive(Failure.of(position, error))
+        return 0
 
 
 @jitable

@@ -36,6 +36,7 @@ from ensemblemcmc.gradient.workspace import (
     new_workspace,
 )
 from ensemblemcmc.rng.keys import Key
+from ensemblemcmc.targets.outside import DOMAIN_ERRORS, Failure, Outside
 
 #: From positions to their values and gradients. The gradients are None if there are none.
 BatchFunction = Callable[[Any], tuple[Any, Any]]
@@ -45,25 +46,30 @@ class LockstepDriver(Driver):
     def __init__(self, function: BatchFunction, key: Key, executor: Executor) -> None:
         self._function, self._key, self._executor = function, key, executor
 
-    def evaluate(self, layers: Layers, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(
+        self, layers: Layers, latent: np.ndarray, outside: Outside | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         xp, to_host = self._executor.array_module, self._executor.to_host
-        density = _Density(self._function, layers, self._executor)
+        density = _Density(self._function, layers, self._executor, outside)
         point = Point(xp.asarray(latent), xp.zeros(latent.shape), xp.zeros((1, len(latent), 1)))
         with np.errstate(all="ignore"):
             density.fill(point, xp.zeros(latent.shape))
         return to_host(point.value).ravel(), to_host(point.gradient)
 
     def run(
-        self, order: Order, state: State, stepping: Stepping, out: Output
+        self, order: Order, state: State, stepping: Stepping, out: Output, outside: Outside
     ) -> tuple[State, Stepping]:
-        density = _Density(self._function, order.layers, self._executor)
+        density = _Density(self._function, order.layers, self._executor, outside)
         run = _Run(density, self._key, order, state, stepping, self._executor)
         with np.errstate(all="ignore"):  # diverging trajectories overflow
             return run.finish(out)
 
 
 class _Density:
-    def __init__(self, function: BatchFunction, layers: Layers, executor: Executor) -> None:
+    def __init__(
+        self, function: BatchFunction, layers: Layers, executor: Executor, outside: Outside | None
+    ) -> None:
+        self._executor, self._outside = executor, outside
         self._function, self._layers = function, [layer.on(executor) for layer in layers]
 
     def forward(self, latent: Any) -> tuple[list[Any], Any]:
@@ -78,12 +84,30 @@ class _Density:
         """Evaluate `point`. For a row that is lost, the target gets that of `stand_ins`."""
         sides, log_jacobians = self.forward(point.position)
         usable = np.isfinite(log_jacobians + taint(sides[-1]))
-        values, gradients = self._function(np.where(usable, sides[-1], stand_ins))
+        values, gradients = self._forgiving(lambda: np.where(usable, sides[-1], stand_ins))
         point.value[0] = np.where(usable, values[:, None] + log_jacobians, -np.inf)
         if gradients is not None:
             for layer, latent in reversed(list(zip(self._layers, sides, strict=False))):
                 gradients = layer.pull_back(latent, gradients)
             point.gradient[...] = gradients
+
+    def _forgiving(self, new_positions: Callable[[], Any]) -> tuple[Any, Any]:
+        """A batch does not say which row failed, and may have been spoiled, so each is redone."""
+        try:
+            return self._function(new_positions())
+        except DOMAIN_ERRORS:
+            if not self._outside:
+                raise
+        positions, xp = new_positions(), self._executor.array_module
+        values, gradients = xp.full(len(positions), np.nan), xp.zeros(positions.shape)
+        for row in range(len(positions)):
+            try:
+                value, gradient = self._function(positions[row : row + 1].copy())
+            except DOMAIN_ERRORS as error:
+                self._outside.forgive(Failure.of(self._executor.to_host(positions[row]), error))
+            else:
+                values[row], gradients[row] = value[0], 0.0 if gradient is None else gradient[0]
+        return values, gradients
 
 
 class _Run:

@@ -1,8 +1,7 @@
 """Surviving a log density that breaks down far from the posterior.
 
-The search and heavy-tailed proposals go where users never meant their function to be called, and
+Searches and heavy-tailed proposals go where users never meant their function to be called, and
 where an exponential overflows or a matrix is singular. Such points count as outside the support.
-Near the walkers, a failure is an error as in any other sampler.
 """
 
 from collections.abc import Callable
@@ -12,23 +11,10 @@ import numpy as np
 
 from ensemblemcmc.compiling.callbacks import Callback, bind_python
 from ensemblemcmc.executors.base import Executor
-from ensemblemcmc.fitting.factors import inverse, spread_of
-from ensemblemcmc.fitting.outside import DOMAIN_ERRORS, Failure, Outside
 from ensemblemcmc.targets.base import ENDLESS, NO_ROW, Batch, Evaluator, Target
-from ensemblemcmc.targets.bounds import Bounds, to_free
+from ensemblemcmc.targets.outside import DOMAIN_ERRORS, Failure, Outside
 
 _PENDING = -1.2345e308  # marks a row that has no value yet; a NaN may be the target's own
-_REMOTE = 0.75  # times the range of the middle 80%, beyond that: 3.2 deviations of a Gaussian
-
-
-def is_remote(position: np.ndarray, walkers: np.ndarray, bounds: Bounds) -> bool:
-    """Whether it lies far outside the walkers, along a parameter or across their correlations."""
-    points = to_free(bounds, np.vstack([walkers, position]))[0]
-    white = (points - points[:-1].mean(axis=0)) @ inverse(spread_of(points[:-1])).T
-    radii = np.linalg.norm(white, axis=1)
-    low, high = np.quantile(points[:-1], [0.1, 0.9], axis=0)
-    excess = np.maximum(low - points[-1], points[-1] - high)
-    return bool((excess > _REMOTE * (high - low)).any() or radii[-1] > 2 * radii[:-1].max())
 
 
 @dataclass(frozen=True)
@@ -42,6 +28,9 @@ class ForgivingExecutor(Executor):
     def evaluator(self, target: Target, batch: Batch) -> Evaluator:
         strict = self.executor.evaluator(target, batch)
         return _GuardedEvaluator(strict, _Guard(strict, batch, self.outside, self.forgives))
+
+    def checking_calls(self, target: Target) -> int:
+        return self.executor.checking_calls(target)
 
 
 class _GuardedEvaluator(Evaluator):
@@ -103,6 +92,7 @@ class _Guard:
             self._fill(middle, stop, positions)
             return
         self._batch.values[row] = -np.inf
-        for first, end in (start, row), (row + 1, stop):
+        middle = (row + 1 + stop) // 2  # a pool loses all the rows of a call at each failure
+        for first, end in (start, row), (row + 1, middle), (middle, stop):
             if _PENDING in self._batch.values[first:end]:
                 self._fill(first, end, positions)
