@@ -1,10 +1,11 @@
 """A finished run, and the files that it writes."""
 
+import glob
 import json
 import math
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -140,6 +141,7 @@ def save_corner(path: Path, runs: Mapping[str, Run]) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only once it is whole."""
+    _remove_leftovers(path)
     partial = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield partial
@@ -150,6 +152,18 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _remove_leftovers(path: Path) -> None:
+    """The partial files of writers that were killed."""
+    for partial in path.parent.glob(f".*.{glob.escape(path.name)}"):
+        writer = partial.name[1 : -len(path.name) - 1]
+        if writer.isdecimal():
+            with suppress(PermissionError, OverflowError):  # another user's, or not a process
+                try:
+                    os.kill(int(writer), 0)
+                except ProcessLookupError:
+                    partial.unlink(missing_ok=True)
 
 
 def _overlaid(runs: Mapping[str, Run]) -> "Figure":

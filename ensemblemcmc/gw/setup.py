@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from ensemblemcmc.gw.pilot import Pilot
 from ensemblemcmc.gw.posterior import Posterior
 from ensemblemcmc.gw.problem import Problem
 from ensemblemcmc.gw.survey import plain_chart, survey
+from ensemblemcmc.storage.errors import FileInUseError, FormatError
 from ensemblemcmc.storage.records import RecordFile
 
 _REFINEMENT = 4
@@ -107,10 +109,14 @@ def prepare(
     Path(cache).mkdir(parents=True, exist_ok=True)
     records = RecordFile(Path(cache, f"setup-{key}.h5"), "gw setup")
     if records.file.exists():
-        return _from_record(injection, records.load())
+        try:
+            return _from_record(injection, records.load())
+        except FormatError:  # damaged, and nothing in it is hard to replace
+            Path(records.file.path).unlink(missing_ok=True)
     setup = _guarded(injection, binning, pause)
     parts = {"posterior": setup.posterior, "parity": setup.parity}
-    records.save(parts | {"binning": asdict(setup.binning)})
+    with suppress(FileInUseError):  # another process is saving the same setup
+        records.save(parts | {"binning": asdict(setup.binning)})
     return setup
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from ensemblemcmc import cli
+from ensemblemcmc.gw.outputs import save_report
 from ensemblemcmc.gw.parameters import NAMES
 from tests.gw import cases
 from tests.gw.cases import BLACK_HOLES
@@ -167,3 +168,13 @@ def test_ctrl_c_has_its_own_status(monkeypatch, capsys):
     monkeypatch.setattr("ensemblemcmc.gw.sampling.ensemble.EnsembleSampler.block", interrupt)
     assert run() == 130
     assert "same command resumes" in capsys.readouterr().err
+
+
+def test_the_next_write_removes_what_a_killed_one_left(tmp_path):
+    with subprocess.Popen([sys.executable, "-S", "-c", ""]) as ended:
+        pass
+    kept = {f".{os.getppid()}.report.json", ".mine.report.json"}
+    for name in *kept, f".{ended.pid}.report.json":
+        (tmp_path / name).touch()
+    save_report(tmp_path / "report.json", {})
+    assert set(os.listdir(tmp_path)) == {*kept, "report.json"}

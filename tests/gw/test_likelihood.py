@@ -101,6 +101,16 @@ def test_the_guard_refines_coarse_bins_or_says_that_it_cannot():
         gw.prepare(problem, gw.Binning(epsilon=32, max_rb_refinements=0))
 
 
+def test_a_damaged_cache_is_rebuilt(tmp_path):
+    made = gw.prepare(problem := gw.Problem(**BLACK_HOLES), cache=tmp_path)
+    (path,) = tmp_path.iterdir()
+    whole = path.read_bytes()
+    for damaged in whole[: len(whole) // 2], b"other bytes":
+        path.write_bytes(damaged)
+        assert gw.prepare(problem, cache=tmp_path).parity == made.parity
+        assert path.stat().st_size == len(whole)
+
+
 def test_a_cached_setup_is_the_same_and_serves_no_other_problem(tmp_path, monkeypatch):
     problem = gw.Problem(**BLACK_HOLES)
     made = gw.prepare(problem, cache=tmp_path / "cache")
