@@ -5,7 +5,6 @@ import hashlib
 import inspect
 import io
 import pickle
-import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,9 +15,15 @@ import cloudpickle
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
-# Spawned workers import the user's script under the other names.
-_SCRIPT_MODULES = "__main__", "__mp_main__", "__worker__"
-_CachedFunction = type(functools.cache(abs))
+from ensemblemcmc.executors.script import (
+    CachedFunction,
+    definitions_behind,
+    from_script,
+    if_unchanged,
+    is_in_script,
+    is_named_in_script,
+    lacks_a_module,
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,7 @@ class _ByValue(cloudpickle.Pickler):
         if type(value) is np.ndarray and not (value.flags.forc or value.dtype.hasobject):
             # NumPy and BLAS sum strided data in another order, and so round differently.
             return _keeping_layout(value)
-        if isinstance(value, _CachedFunction) and _lacks_a_module(value):
+        if isinstance(value, CachedFunction) and lacks_a_module(value):
             return _with_cache, (value.__wrapped__, value.cache_parameters())
         if isinstance(value, Dispatcher):
             # A worker that knows the uuid keeps its own build, with the globals frozen into it.
@@ -101,15 +106,15 @@ class _ByValue(cloudpickle.Pickler):
 
 class _ByName(_ByValue):
     def reducer_override(self, value: Any) -> Any:
-        if not _is_named_in_script(value):
+        if not is_named_in_script(value):
             return super().reducer_override(value)
-        return _from_script, (value.__qualname__, _bytecode(value))
+        return if_unchanged, (value.__qualname__, definitions_behind(value.__qualname__))
 
 
 class _Reply(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type) and _is_in_script(value):
-            return _from_script, (value.__qualname__, None)
+        if isinstance(value, type) and is_in_script(value):
+            return from_script, (value.__qualname__,)
         if isinstance(value, BaseException) and _has_own_constructor(type(value)):
             # Pickle would call the constructor with `args`, which it may not take.
             return _new_exception, (type(value), value.args), _attributes(value)
@@ -164,40 +169,6 @@ def _untracked(reduced: Any) -> Any:
         return reduced
     new_class, (*definition, _tracking_id, extra), *state = reduced
     return new_class, (*definition, None, extra), *state
-
-
-def _lacks_a_module(value: Any) -> bool:
-    name = getattr(value, "__qualname__", "<")
-    return value.__module__ in _SCRIPT_MODULES or "<" in name
-
-
-def _is_in_script(value: Any) -> bool:
-    return value.__module__ in _SCRIPT_MODULES and "<" not in value.__qualname__
-
-
-def _is_named_in_script(value: Any) -> bool:
-    if not (isinstance(value, type | FunctionType | _CachedFunction) and _is_in_script(value)):
-        return False
-    try:
-        return _from_script(value.__qualname__, None) is value
-    except AttributeError:
-        return False
-
-
-def _from_script(name: str, bytecode: Any) -> Any:
-    value = functools.reduce(getattr, name.split("."), sys.modules["__main__"])
-    if bytecode is not None and bytecode != _bytecode(value):
-        raise AttributeError(f"{name} was defined again after this worker started")
-    return value
-
-
-def _bytecode(value: Any) -> Any:
-    """What tells one definition of a function from another."""
-    if not isinstance(value, FunctionType):
-        return None
-    code = value.__code__
-    constants = [repr(c) for c in code.co_consts if isinstance(c, int | float | str | tuple)]
-    return code.co_code, code.co_names, constants
 
 
 def _has_own_constructor(kind: type) -> bool:

@@ -28,6 +28,7 @@ def map_on_multiprocessing(pool: Any, function: Callable[[Any], Any], tasks: lis
     # A worker that has left between two calls did no harm, unless a signal killed it.
     known = _last_seen.get(pool, set()).union(pool._pool)
     _last_seen[pool] = processes = {p for p in known if (code := p.exitcode) is None or code < 0}
+    already_dead = {process for process in processes if process.exitcode}
     pending = pool.map_async(functools.partial(_serve, function), tasks, chunksize=1)
     patience = _SHORTEST_LIFE if pool._maxtasksperchild else _PATIENCE
     pending.wait(patience)
@@ -42,6 +43,8 @@ def map_on_multiprocessing(pool: Any, function: Callable[[Any], Any], tasks: lis
                 )
         processes.update(pool._pool)
         pending.wait(patience)
+    if tasks:
+        processes -= already_dead  # the pool works, so they held no lock
     return pending.get()
 
 

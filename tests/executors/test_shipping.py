@@ -3,8 +3,11 @@ import functools
 import multiprocessing
 import os
 import pickle
+import signal
 import sys
 import threading
+import time
+import types
 
 import numba
 import numpy as np
@@ -233,6 +236,44 @@ def test_a_worker_killed_while_idle_hangs_neither_the_run_nor_the_pool():
         victim.join()
         with pytest.raises(concurrent.futures.BrokenExecutor, match="exit code -9"):
             PoolMap(pool, abs)([1])
+
+
+def test_a_pool_that_got_over_a_killed_worker_is_left_alone():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        PoolMap(pool, abs)([1])
+        victim = pool._pool[0]
+        pool.apply_async(signal.raise_signal, (signal.SIGKILL,))
+        assert pool.map(abs, [-1]) == [1]
+        assert victim.exitcode == -signal.SIGKILL
+        assert PoolMap(pool, time.sleep)([0.25]) == [None]
+
+
+CELLS = """
+import functools
+def helper(x, scale=1): return scale * sum([x + 1 for _ in "a"])
+class Base:
+    def prior(self): return 10
+class Model(Base):
+    def __call__(self, x): return helper(x) + self.prior()
+model, home = Model(), 0
+@functools.cache
+def density(x): return model(x) + home
+"""
+
+
+@pytest.mark.parametrize("name", ["density", "model"])
+@pytest.mark.parametrize(
+    ("old", "new"), [("scale=1", "scale=2"), ("x + 1", "x + 2"), ("return 10", "return 20")]
+)
+def test_a_worker_runs_no_function_that_was_defined_again(name, old, new, monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", notebook := types.ModuleType("__main__"))
+    exec(CELLS, vars(notebook))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        notebook.home = 100  # while the code is the same, a worker keeps its own globals
+        assert PoolMap(pool, getattr(notebook, name))([1]) == [12]
+        exec(CELLS.replace(old, new), vars(notebook))
+        function = getattr(notebook, name)
+        assert PoolMap(pool, function)([1]) == [function(1)] != [12]
 
 
 @pytest.mark.parametrize(
