@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from numba import types
 from numba.core.errors import NumbaError
@@ -13,7 +12,14 @@ from ensemblemcmc.compiling.callbacks import bind
 from ensemblemcmc.compiling.jit import jitable
 from ensemblemcmc.compiling.system import heed_signals, new_alarm
 from ensemblemcmc.targets.base import NO_ROW, Batch, Evaluator, new_row
-from ensemblemcmc.targets.numba_functions import builds_of, is_native, is_nopython, require_passable
+from ensemblemcmc.targets.numba_functions import (
+    builds_of,
+    compile_for,
+    is_native,
+    is_nopython,
+    outlined,
+    require_passable,
+)
 from ensemblemcmc.targets.python import PythonTarget
 
 
@@ -61,25 +67,13 @@ class CompiledTarget(PythonTarget):
             return False
         if not is_native(self.args):
             return False
-        arguments = numba.typeof(batch.positions[0]), *map(numba.typeof, self.args)
-        self.function.get_call_template(arguments, {})
-        context = self.function.typingctx
-        signature = context.resolve_function_type(numba.typeof(self.function), arguments, {})
-        return isinstance(getattr(signature, "return_type", None), types.Float | types.Integer)
-
-
-def _outlined(function: Any) -> Any:
-    """Inlined, the function would become part of the row loop, where nothing may allocate."""
-    if function.targetoptions.get("inline", "never") == "never":
-        return function
-    options = function.targetoptions | {"inline": "never"}
-    twin = numba.jit(function.nopython_signatures, locals=function.locals, **options)
-    return twin(function.py_func)
+        result = compile_for(self.function, batch.positions[0], *self.args)
+        return isinstance(result, types.Float | types.Integer)
 
 
 @functools.cache
 def _row_loop(function: Any, builds: tuple[Any, ...]) -> Callable[..., int]:
-    function = _outlined(function)
+    function = outlined(function)
 
     @jitable
     def evaluate(

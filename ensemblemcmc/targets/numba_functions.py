@@ -22,6 +22,26 @@ def is_native(argument: Any) -> bool:
     return numba_type != types.pyobject and not getattr(numba_type, "reflected", False)
 
 
+def compile_for(function: Any, *arguments: Any) -> Any:
+    """Compile `function` as a call from Python would, and return the type of its result.
+
+    Left until our code calls it, it would inherit our options, and keep them for the user's calls.
+    """
+    argument_types = tuple(map(numba.typeof, arguments))
+    function.get_call_template(argument_types, {})
+    signature = function.typingctx.resolve_function_type(numba.typeof(function), argument_types, {})
+    return getattr(signature, "return_type", None)
+
+
+def outlined(function: Any) -> Any:
+    """Inlined, the function would become part of its caller, where nothing may allocate."""
+    if function.targetoptions.get("inline", "never") == "never":
+        return function
+    options = function.targetoptions | {"inline": "never"}
+    twin = numba.jit(function.nopython_signatures, locals=function.locals, **options)
+    return twin(function.py_func)
+
+
 def builds_of(*functions: Any) -> tuple[Any, ...]:
     """A key for memos of code that calls the functions, which their `recompile()` changes."""
     return tuple(result.library for each in functions for result in each.overloads.values())
@@ -52,7 +72,7 @@ def _describe(thing: Any) -> str:
     if isinstance(thing, tuple):
         odd = next(item for item in thing if _type_of(item) == types.pyobject)
         return f"a tuple that holds {_describe(odd)}"
-    return f"a {type(thing).__name__}"
+    return "an integer beyond 64 bits" if type(thing) is int else f"a {type(thing).__name__}"
 
 
 def _type_of(value: Any) -> Any:

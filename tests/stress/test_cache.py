@@ -12,6 +12,7 @@ from ensemblemcmc import gradient
 from ensemblemcmc.compiling.jit import dispatcher
 from ensemblemcmc.gradient.kernels.metric import metric_callback, new_metric
 from ensemblemcmc.gradient.workspace import new_workspace
+from ensemblemcmc.targets.gradients.given import GivenGradient
 from tests.stress.harness import Job, room_for
 
 
@@ -29,6 +30,28 @@ def test_no_kernel_gets_the_metric_of_an_earlier_one():
         metric = new_metric(work := new_workspace(2))
         metric_callback(numba.njit(lambda x: matrix), work, metric)()  # noqa: B023
         np.testing.assert_array_equal(metric.root, matrix)
+
+
+def test_a_recompiled_metric_takes_effect():
+    matrix = np.eye(2)
+    function = numba.njit(lambda x: matrix)
+    for matrix in np.eye(2), 3 * np.eye(2):
+        function.recompile()
+        metric = new_metric(work := new_workspace(2))
+        metric_callback(function, work, metric)()
+        np.testing.assert_array_equal(metric.root, matrix)
+
+
+@pytest.mark.parametrize("inline", ["never", "always"])
+def test_a_gradient_may_allocate_where_python_never_called_it(inline):
+    @numba.njit(inline=inline)
+    def both(slopes, x):
+        slopes[0] = np.full(1, 2.0)[0]
+        return 2 * x[0]
+
+    slopes, value = np.zeros(1), np.zeros(1)
+    GivenGradient(None, gradient.ValueAndGradient(both), ()).evaluator(np.ones(1), slopes, value)()
+    assert (*value, *slopes) == (2, 2)
 
 
 def test_ctrl_c_waits_for_the_compiler_unless_it_is_repeated():

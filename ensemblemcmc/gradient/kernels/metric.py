@@ -12,6 +12,7 @@ from ensemblemcmc.compiling.callbacks import Callback, bind, bind_python, call
 from ensemblemcmc.compiling.jit import dispatcher, jitable, jitable_outlined
 from ensemblemcmc.gradient.vectors import copy, dot
 from ensemblemcmc.gradient.workspace import POSITION, PULL_BACK, Point, Workspace
+from ensemblemcmc.targets.numba_functions import builds_of, compile_for
 
 _WRONG_SHAPE = "the metric function must return a matrix of shape (dim, dim)"
 
@@ -34,7 +35,8 @@ def new_metric(work: Workspace) -> Metric:
 def metric_callback(function: Callable[..., Any], work: Workspace, metric: Metric) -> Callback:
     """Puts the user's matrix at `work.image` into `metric.root`."""
     if is_jitted(function):
-        return bind(_compiled(function), work.image.position, metric.root)
+        compile_for(function, work.image.position)
+        return bind(_compiled(function, builds_of(function)), work.image.position, metric.root)
 
     def fill(_: int, __: int) -> int:
         matrix = np.asarray(function(work.image.position.copy()), float)
@@ -47,7 +49,7 @@ def metric_callback(function: Callable[..., Any], work: Workspace, metric: Metri
 
 
 @functools.cache
-def _compiled(function: Any) -> Callable[..., int]:
+def _compiled(function: Any, builds: tuple[Any, ...]) -> Callable[..., int]:
     def store(position: np.ndarray, out: np.ndarray) -> None:
         matrix = function(position)
         if matrix.shape != out.shape:

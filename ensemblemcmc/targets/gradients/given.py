@@ -11,7 +11,14 @@ from ensemblemcmc.compiling.callbacks import Callback, bind, bind_python
 from ensemblemcmc.compiling.jit import dispatcher, jitable
 from ensemblemcmc.targets.base import as_real
 from ensemblemcmc.targets.gradients.base import Differentiable
-from ensemblemcmc.targets.numba_functions import builds_of, is_native, is_nopython, require_passable
+from ensemblemcmc.targets.numba_functions import (
+    builds_of,
+    compile_for,
+    is_native,
+    is_nopython,
+    outlined,
+    require_passable,
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,9 @@ class GivenGradient(Differentiable):
 
     def evaluator(self, position: np.ndarray, gradient: np.ndarray, value: np.ndarray) -> Callback:
         if self.is_compiled:
+            arrays = (gradient, position) if len(self._functions) == 1 else (position,)
+            for function in self._functions:
+                compile_for(function, *arrays, *self._args)
             evaluate = _compiled(self._functions, builds_of(*self._functions))
             return bind(evaluate, position, np.empty_like(position), gradient, value, self._args)
 
@@ -84,7 +94,7 @@ def _is_flat(result: Any) -> bool:
 
 @functools.cache
 def _compiled(functions: tuple[Any, ...], builds: tuple[Any, ...]) -> Callable[..., int]:
-    function = functions[0] if len(functions) == 1 else _joined(*functions)
+    function = outlined(functions[0]) if len(functions) == 1 else _joined(*functions)
 
     @jitable
     def evaluate(
