@@ -11,6 +11,7 @@ import hashlib
 import pickle
 import re
 import sys
+import time
 import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -25,13 +26,17 @@ from numba.core.serialize import dumps
 
 _IMPORT = re.compile(rb"^from (ensemblemcmc[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _ROOT = Path(__file__).parents[2]
+_STARTED = time.time()
 
 
 @functools.cache
 def _source(module: str) -> bytes:
     path = _ROOT.joinpath(*module.split("."))
     path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    return path.read_bytes() if path.exists() else b""
+    if not path.exists():
+        return b""
+    # After an upgrade, a process that is still running must not pass its old code off as the new.
+    return path.read_bytes() + (uuid.uuid4().bytes if path.stat().st_ctime > _STARTED else b"")
 
 
 @functools.cache

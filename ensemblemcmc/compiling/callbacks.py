@@ -6,8 +6,7 @@ takes two integers and returns one. An exception passes through the loop as itse
 """
 
 import functools
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -17,8 +16,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ensemblemcmc.compiling.jit import dispatcher, jit
-from ensemblemcmc.compiling.native import Packer, kind_of, packer
+from ensemblemcmc.compiling.jit import closure_dispatcher, dispatcher, jit
+from ensemblemcmc.compiling.native import Packer, kind_of, packer, unpack
 
 _INT64 = ir.IntType(64)
 _bindings: dict[object, tuple[int, Packer]] = {}
@@ -115,34 +114,12 @@ _ENTRY_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": 
 _python_entry = dispatcher(_call_python, [__name__], **_ENTRY_OPTIONS)
 
 
-@intrinsic
-def _load(_: Any, pointer: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.unpack_value(builder, pointer.dtype, arguments[0])
-
-    return pointer.dtype(pointer), emit
-
-
 @functools.cache
 def _entry(function: Callable[..., int]) -> Any:
     def entry(data: Any, first: int, second: int) -> int:
-        return function(first, second, *_load(data))
+        return function(first, second, *unpack(data))
 
-    parts = list(_parts(function))
-    modules = [__name__, *(str(part.__module__) for part in parts)]
-    entry.__qualname__ = "_".join(f"{part.__module__}.{part.__name__}" for part in parts)
-    ours = all(module.startswith("ensemblemcmc.") for module in modules)
-    return dispatcher(entry, modules if ours else [], **_ENTRY_OPTIONS)
-
-
-def _parts(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
-    """`function` and all that it closes over, up to and including any function of the user's."""
-    function = getattr(function, "py_func", function)  # a dispatcher of ours may wrap one of those
-    yield function
-    if inspect.isfunction(function) and str(function.__module__).startswith("ensemblemcmc."):
-        for cell in function.__closure__ or ():
-            if callable(cell.cell_contents):
-                yield from _parts(cell.cell_contents)
+    return closure_dispatcher(entry, **_ENTRY_OPTIONS)
 
 
 @functools.cache

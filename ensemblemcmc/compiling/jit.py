@@ -4,7 +4,8 @@ All give IEEE arithmetic (a division by zero is inf or NaN, as in NumPy) and nev
 """
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
@@ -27,6 +28,33 @@ def dispatcher(function: Callable[..., Any], cache_on: Iterable[str], **options:
         with contextlib.suppress(RuntimeError):  # Numba found no directory to write to
             compiled._cache = SourceCache(function, cache_on)
     return compiled
+
+
+def closure_dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    """Keep the code on disk only if all that `function` closes over is a function of this package.
+
+    Their names are then the key of its entry. Nothing else can be told apart by a name.
+    """
+    parts = list(_parts(function))
+    modules = list(map(_own_module, parts))
+    if not all(modules):
+        return dispatcher(function, (), **options)
+    names = (f"{_own_module(part)}.{part.__code__.co_qualname}" for part in parts)
+    function.__qualname__ = "_".join(names)
+    return dispatcher(function, modules, **options)
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    yield value
+    if _own_module(value):
+        for cell in value.__closure__ or ():
+            yield from _parts(cell.cell_contents)
+
+
+def _own_module(value: Any) -> str:
+    """Empty but for a function of this package. `functools.wraps` would falsify `__module__`."""
+    module = str(value.__globals__.get("__name__")) if isinstance(value, FunctionType) else ""
+    return module if module.startswith("ensemblemcmc.") else ""
 
 
 def jit(function: Function) -> Function:

@@ -8,6 +8,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.experimental import structref
+from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 
 #: Returns the address of a copy, and that copy's owner. The caller keeps the value alive too.
@@ -39,6 +40,20 @@ def packer(numba_type: Any) -> Packer:
         return box._meminfo.data, box
 
     return pack
+
+
+@intrinsic
+def unpack(_: Any, pointer: Any) -> Any:
+    """In compiled code, the value at the address that its packer returned."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if _is_plain(pointer.dtype):
+            return context.unpack_value(builder, pointer.dtype, arguments[0])
+        # A box holds a value as functions pass it: a record, for one, by its address.
+        value_type = context.get_value_type(pointer.dtype)
+        return builder.load(builder.bitcast(arguments[0], value_type.as_pointer()))
+
+    return pointer.dtype(pointer), emit
 
 
 def _is_plain(numba_type: Any) -> bool:

@@ -52,3 +52,13 @@ def test_a_truncated_entry_is_compiled_again(loaded_from_disk, tmp_path):
     (entry,) = tmp_path.rglob("*.nbc")
     entry.write_bytes(entry.read_bytes()[:-100])
     assert [loaded_from_disk(), loaded_from_disk()] == [False, True]
+
+
+def test_source_that_changed_under_a_running_process_is_not_its_stamp(monkeypatch):
+    module = "ensemblemcmc.rng.words"
+    read = cache._source.__wrapped__
+    monkeypatch.setattr(cache, "_STARTED", float("inf"))
+    installed = read(module)
+    assert read(module) == installed
+    monkeypatch.setattr(cache, "_STARTED", 0.0)
+    assert read(module) != installed

@@ -1,3 +1,4 @@
+import functools
 import gc
 from typing import NamedTuple
 
@@ -74,3 +75,19 @@ def test_a_failed_compilation_leaves_the_collector_as_it_was(was_collecting):
         assert gc.isenabled() == was_collecting
     finally:
         gc.enable()
+
+
+def test_a_row_of_a_structured_array_is_read_with_its_neighbours():
+    @jitable
+    def read(first, second, star, flag, last):
+        return star["count"] + flag + last
+
+    catalogue = np.array([(0.5, 20, 2.5)], [("ra", "f8"), ("count", "i8"), ("dec", "f8")])
+    assert bind(read, catalogue[0], True, 300)() == 321
+
+
+def test_a_function_that_borrows_the_name_of_one_of_ours_is_not_cached():
+    for number in 1, 2:
+        function = functools.wraps(native.kind_of)(lambda first, second: number)  # noqa: B023
+        del function.__wrapped__
+        assert bind(jitable(function))() == number

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ensemblemcmc.compiling.callbacks import bind_python
-from ensemblemcmc.compiling.jit import dispatcher, jitable
+from ensemblemcmc.compiling.jit import closure_dispatcher, jitable
 from ensemblemcmc.compiling.system import new_alarm
 from ensemblemcmc.emcee.randomness import MoveGenerators
 from ensemblemcmc.ensemble import update
@@ -19,6 +19,8 @@ from ensemblemcmc.ensemble.update import Walker
 from ensemblemcmc.ensemble.workspace import Workspace, address_of, running_transition
 from ensemblemcmc.rng.keys import PHILOX, Key
 from ensemblemcmc.rng.streams import Random, block
+
+_ALARM_SIZE = len(new_alarm())
 
 
 class Regrouped(KernelMove):
@@ -94,7 +96,7 @@ def propose_with_kernel(
 
 @functools.cache
 def _group_proposer(propose: Callable[..., float], phases: tuple[Callable[..., None], ...]) -> Any:
-    prepare, alarm_size = in_sequence(phases), len(new_alarm())
+    prepare = in_sequence(phases)
 
     def propose_all(
         parameters: Any,
@@ -106,7 +108,7 @@ def _group_proposer(propose: Callable[..., float], phases: tuple[Callable[..., N
         log_hastings: np.ndarray,
     ) -> None:
         complement = update.complement_of(positions, np.arange(len(positions)), edges, 0)
-        prepare(parameters, complement, np.zeros(alarm_size, np.int64))
+        prepare(parameters, complement, np.zeros(_ALARM_SIZE, np.int64))
         address = Address(Key(PHILOX, (key[0], key[1], key[2], key[3])), step)
         for row in range(len(candidates)):
             stream = walker_stream(address, row)
@@ -117,5 +119,4 @@ def _group_proposer(propose: Callable[..., float], phases: tuple[Callable[..., N
                 update.copy(positions[row], candidates[row])
                 log_hastings[row] = -np.inf
 
-    propose_all.__qualname__ += f".{propose.__module__}"  # which names its entry in the cache
-    return dispatcher(propose_all, [__name__, propose.__module__])
+    return closure_dispatcher(propose_all)
