@@ -10,7 +10,8 @@ from ensemblemcmc.fitting.search.tasks import Task
 from ensemblemcmc.targets.bounds import Bounds, from_free, to_free
 
 _RADII = 3 * 1.6 ** np.arange(10)  # in widths
-_FRACTIONS = np.array([0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0, 1.3, 1.7, 2.5])  # of the way to a goal
+# Of the way to a goal. Halfway to a mirror image is zero exactly, where many models divide by it.
+_FRACTIONS = np.array([0.1, 0.2, 0.35, 0.48, 0.65, 0.8, 1.0, 1.3, 1.7, 2.5])
 _RANDOM_RAYS = 24
 _LONGEST_BOUNDED_STEP = 5.0  # the free coordinate of a bounded parameter is a logarithm
 _LEAST_RISE = 1.0
