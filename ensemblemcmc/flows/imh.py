@@ -123,11 +123,22 @@ class _Run:
         self._warmup_evaluations = chains.evaluations
 
     def _sample(self) -> None:
-        thin, size = self._thin, max(_BLOCK // self._thin, 1)
+        size = max(_BLOCK // self._thin, 1)
         self._meter.announce("sampling", self._chains.evaluations + self._proposals)
         for done in range(0, self._draws, size):
-            steps = self._chains.jump(self._proposal, min(size, self._draws - done) * thin)
-            self._blocks.append(_thinned(steps, thin))
+            self._blocks.append(self._jump(min(size, self._draws - done)))
+
+    def _jump(self, draws: int) -> Draws:
+        """However large `thin` is, only a block of steps is held at once."""
+        chains, thin = self._chains, self._thin
+        rates = np.zeros((draws, chains.count))
+        for left in range(draws * thin, 0, -_BLOCK):
+            steps = chains.jump(self._proposal, min(_BLOCK, left))
+            rates += (
+                steps.statistics["acceptance_rate"].reshape(draws, -1, chains.count).sum(axis=1)
+            )
+        positions, logdensities = (array[::-thin][::-1].copy() for array in steps[:2])
+        return Draws(positions, logdensities, {"acceptance_rate": rates / thin})
 
     @property
     def _proposals(self) -> int:
@@ -155,12 +166,6 @@ class _Run:
                 "acceptances": np.array(self._acceptances),
             },
         )
-
-
-def _thinned(steps: Draws, thin: int) -> Draws:
-    positions, logdensities = (array[thin - 1 :: thin].copy() for array in steps[:2])
-    rates = steps.statistics["acceptance_rate"].reshape(len(positions), thin, -1).mean(axis=1)
-    return Draws(positions, logdensities, {"acceptance_rate": rates})
 
 
 def _objections(chains: FlowChains, kept: Draws, missed: float) -> Iterator[str]:

@@ -51,6 +51,7 @@ def test_time_limits_thinning_and_the_bar(sample, options, capsys):
     thinned = run(draws=250, thin=2, progress=True)
     assert f"converged: {thinned.evaluations:,} evaluations" in capsys.readouterr().err
     np.testing.assert_array_equal(thinned.positions, run(draws=500).positions[1::2])
+    np.testing.assert_array_equal(run(draws=1, thin=500).positions[0], thinned.positions[-1])
     assert thinned.metadata.keys() == stopped.metadata.keys() > {"sampler", "thin", "flow"}
 
 
