@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ensemblemcmc.diagnostics.wording import counted
 from ensemblemcmc.gradient.drivers.base import Output, Stepping
 from ensemblemcmc.gradient.transformations.linear import Diagonal
 from ensemblemcmc.gradient.warmup import Stage, WarmUp
@@ -25,9 +26,9 @@ class Recorder:
         bounds = self._chains.bounds
         self._settings = {
             "bounds": np.column_stack([bounds.lower, bounds.upper]).tolist(),
+            "warmup": warmup.steps,
             "kernel": _described(warmup.untuned),
             "adaptation": _described(warmup.adaptation),
-            "warmup": warmup.steps,
             "thin": thin,
         }
         self._unsaved: tuple[dict[str, Any], Output] | None = None
@@ -59,9 +60,15 @@ class Recorder:
 
     def _load(self) -> Output:
         record, rows = self._file.load(_window)
-        for name, ours in self._settings.items():
-            if (theirs := record["settings"][name]) != ours:
-                raise self._another_run(f"{name}={theirs!s:.300}, not {ours!s:.300}")
+        if (dim := len(record["settings"]["bounds"])) != self._chains.dim:
+            raise self._another_run(f"{counted(dim, 'parameter')}, not {self._chains.dim}")
+        theirs = record["settings"]
+        if differences := [  # all of them, because one setting's default follows from another
+            f"{name}={theirs[name]!s:.300}, not {ours!s:.300}"
+            for name, ours in self._settings.items()
+            if theirs[name] != ours
+        ]:
+            raise self._another_run("; and ".join(differences))
         stage, done = Stage(**record["stage"]), Output(**rows)
         self._warmup.stage = stage._replace(stepping=stage.stepping and Stepping(*stage.stepping))
         self._chains.restore(record["chains"], self._warmup.kernel)

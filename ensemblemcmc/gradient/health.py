@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ensemblemcmc.diagnostics.mixing import halves
 from ensemblemcmc.diagnostics.wording import counted, name_members
 
 _TOLERATED_DIVERGENCES = 1e-3  # as a share of the draws
 _LOWEST_ENERGY_FRACTION = 0.3
 _FEWEST_DRAWS = 100
+_AMPLE_SAMPLES, _SUSPECT_SCATTER = 2000, 0.01  # the gate fails at about twice that scatter
 
 
 class Findings(NamedTuple):
@@ -42,6 +44,17 @@ def examine(statistics: Mapping[str, np.ndarray], max_depth: int | None = None) 
             "causes no bias."
         )
     return findings
+
+
+@np.errstate(all="ignore")
+def looks_mixed(positions: np.ndarray) -> bool:
+    """Whether the means of half chains agree. The gate can cost more than the sampling did."""
+    draws, chains, dim = positions.shape
+    if draws < _FEWEST_DRAWS or draws * chains < _AMPLE_SAMPLES:
+        return False
+    means = np.concatenate([half.mean(axis=0) for half in halves(positions)])
+    variances = positions[:: draws // _FEWEST_DRAWS].reshape(-1, dim).var(axis=0)
+    return bool((means.var(axis=0, ddof=1) < _SUSPECT_SCATTER * variances).all())
 
 
 def energy_fraction(energies: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from ensemblemcmc.executors.base import Executor, SerialExecutor
 from ensemblemcmc.gradient.adaptation.base import Adaptation
 from ensemblemcmc.gradient.chains import Chains, Progress
 from ensemblemcmc.gradient.checkpoint import Recorder
+from ensemblemcmc.gradient.health import looks_mixed
 from ensemblemcmc.gradient.kernels.base import Kernel
 from ensemblemcmc.gradient.kernels.nuts import NUTS
 from ensemblemcmc.gradient.run import Run
@@ -79,7 +80,9 @@ def sample(
     recorder = None if checkpoint is None else Recorder(checkpoint, warming, thin)
     with _bar(warming.steps + draws * thin, progress) as show:
         result = run.complete(recorder, deadline, show)
-    warn_of(result.objections, "gradient.sample")  # the gate waits until it is asked for
+    warn_of(
+        result.objections if looks_mixed(result.positions) else result.reasons, "gradient.sample"
+    )
     return result
 
 

@@ -104,7 +104,7 @@ def test_another_run_or_file_is_refused_and_left_alone(path):
     for change, message in [
         ({"density": lambda x: python_normal(x) + 1}, "another log density"),
         ({"density": lambda x: python_normal(x) - (x[0] > edge)}, "another log density"),
-        ({"dim": 3}, "bounds="),
+        ({"dim": 3}, "2 parameters, not 3"),
         ({"bounds": (-9, 9)}, "bounds="),
         ({"kernel": gradient.NUTS(max_depth=3)}, "kernel=NUTS.*max_depth=10"),
         ({"adaptation": gradient.FisherDiagonal()}, "adaptation=FisherLowRank"),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ensemblemcmc import gradient
+from ensemblemcmc import ConvergenceWarning, gradient
 from tests.gradient.models import SKEWED, python_normal, python_slope
 
 
@@ -115,3 +115,12 @@ def test_overflow_in_a_wild_step_is_silent():
 def test_shortcuts_are_a_share(share):
     with pytest.raises(ValueError, match="shortcuts must be at least 0 and below 1"):
         gradient.NUTS(shortcuts=share)
+
+
+def test_chains_that_disagree_are_warned_of():
+    def two_modes(x):
+        return -((abs(x[0]) - 10) ** 2) / 2
+
+    options = {"gradient": lambda x: 10 * np.sign(x) - x, "draws": 1000}
+    with pytest.warns(ConvergenceWarning, match="R-hat"):
+        sample(two_modes, [[-10.0], [10.0]], adaptation=gradient.StepSizeOnly(), **options)
