@@ -306,7 +306,7 @@ class Chains:
         (family, words), self.count = record["key"], len(record["starts"])
         self.model.starts, self.model.key = record["starts"], Key(family, tuple(words))
         self._preconditioner = Linear.from_record(*record["preconditioner"])
-        for failure in map(Failure, record.get("failed_at", ()), record.get("causes", ())):
+        for failure in map(Failure, record["failed_at"], record["causes"]):
             self.outside.forgive(failure)
         counts = record["steps"], record["evaluations"]
         self._now = _Moment(State(**record["state"]), *counts, self.driver(kernel))
