@@ -43,13 +43,13 @@ class Checkpoint(NamedTuple):
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Checkpoint":
         return cls(
-            key=_key(record["key"]),
+            key=Key.from_record(**record["key"]),
             walkers=Walkers(**record["walkers"]),
             walker_ids=record["walker_ids"],
             transition=Transition(**record["transition"]),
             walker_acceptances=record["walker_acceptances"],
             tally=Tally(**record["tally"]),
-            external=record["external"] and _key(record["external"]),
+            external=record["external"] and Key.from_record(**record["external"]),
             is_compiled=record["is_compiled"],
         )
 
@@ -61,8 +61,4 @@ def state_file(path: str | os.PathLike[str]) -> "RecordFile":
 
 
 def _key_record(key: Key) -> dict[str, Any]:
-    return {"family": key.family, "words": np.array(key.words, np.uint64)}
-
-
-def _key(record: dict[str, Any]) -> Key:
-    return Key(int(record["family"]), tuple(record["words"]))
+    return dict(zip(Key._fields, key.to_record(), strict=True))

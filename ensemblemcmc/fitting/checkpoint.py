@@ -7,7 +7,6 @@ import numpy as np
 
 from ensemblemcmc.ensemble.checkpoint import Checkpoint
 from ensemblemcmc.ensemble.moves import catalogue
-from ensemblemcmc.ensemble.moves.chart import limits
 from ensemblemcmc.ensemble.records import History
 from ensemblemcmc.ensemble.update import Walkers
 from ensemblemcmc.fitting.flow import RecordedFlowMove
@@ -21,6 +20,7 @@ from ensemblemcmc.fitting.window import Plan, Window
 from ensemblemcmc.rng.keys import Key
 from ensemblemcmc.storage.checkpoints import CheckpointFile
 from ensemblemcmc.targets.agreement import another_density, require_same_density
+from ensemblemcmc.targets.bounds import limits
 from ensemblemcmc.targets.outside import attempt
 
 _NEGLIGIBLE = 100.0  # a fall in log density
@@ -60,7 +60,7 @@ class Recorder:
                 f"{record['bounds'].tolist()}. Pass those, or give this run another checkpoint"
             )
         problem = problem._replace(start=record["start"], walkers=record["walkers"])
-        rig.key = Key(record["key"][0], tuple(record["key"][1]))
+        rig.key = Key.from_record(*record["key"])
         rig.ledger.restore(record["ledger"])
         rig.outside.restore(record["outside"])
         if "plan" not in record:
@@ -93,7 +93,7 @@ def _header(problem: Problem, rig: Rig) -> dict[str, Any]:
         "start": problem.start,
         "bounds": limits(problem.bounds),
         "walkers": problem.walkers,
-        "key": (rig.key.family, np.array(rig.key.words, np.uint64)),
+        "key": rig.key.to_record(),
         "ledger": rig.ledger.to_record(),
         "outside": rig.outside.to_record(),
     }

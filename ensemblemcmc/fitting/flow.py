@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ensemblemcmc.ensemble.moves.base import BaseMove
-from ensemblemcmc.ensemble.moves.chart import limits
 from ensemblemcmc.ensemble.stages import Stages
 from ensemblemcmc.ensemble.workspace import Workspace
 from ensemblemcmc.fitting.learning.training import Offer, Training
-from ensemblemcmc.targets.bounds import to_free
+from ensemblemcmc.targets.bounds import limits, to_free
 
 if TYPE_CHECKING:
     from ensemblemcmc.flows import Flow, FlowMove

@@ -144,8 +144,9 @@ class Run:
             return attempt(rig.target, position)
 
         if known := rig.outside.failure:
-            positions, heights = window.draws().positions, window.draws().logdensities.ravel()
-            samples = positions.reshape(len(heights), -1)
+            draws = window.draws()
+            heights = draws.logdensities.ravel()
+            samples = draws.positions.reshape(len(heights), -1)
             if failure := cutting_failure(evaluate, samples, heights, rig.bounds, known):
                 raise Hopeless(failure.objection)
         return spent

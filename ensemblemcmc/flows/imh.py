@@ -18,6 +18,7 @@ from ensemblemcmc.flows.proposal import FlowProposal
 from ensemblemcmc.flows.standardization import as_frame, cholesky
 from ensemblemcmc.flows.training import Trainer
 from ensemblemcmc.gradient.draws import Draws
+from ensemblemcmc.gradient.run import bare_result
 from ensemblemcmc.results.progress import LimitReached, Progress
 from ensemblemcmc.results.result import Result
 from ensemblemcmc.results.stopping import stopped_by
@@ -147,16 +148,10 @@ class _Run:
     def _result(self, is_whole: bool = False) -> Result:
         chains = self._chains
         kept = Draws.concatenate(self._blocks or [chains.jump(self._proposal, 0)])
-        failures = chains.judge_failures(kept, may_probe=is_whole)
+        result = bare_result(chains, kept, may_probe=is_whole)
         objections = _objections(chains, kept, self._missed) if self._blocks else ()
-        return Result(
-            kept.positions,
-            kept.logdensities,
-            coupled=False,
-            evaluations=chains.evaluations + failures.evaluations,
-            names=chains.names,
-            notes=failures.notes,
-            objections=(*failures.objections, *objections),
+        return result.replace(
+            objections=(*result.objections, *objections),
             statistics={"acceptance_rate": kept.statistics["acceptance_rate"]},
             metadata={
                 "sampler": "IMH",

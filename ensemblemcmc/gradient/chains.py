@@ -33,7 +33,7 @@ from ensemblemcmc.rng.generators import StreamGenerator
 from ensemblemcmc.rng.keys import Key, Seed, derive_key
 from ensemblemcmc.rng.streams import Stream
 from ensemblemcmc.targets.bounds import as_bounds, is_bounded, require_inside
-from ensemblemcmc.targets.outside import Failure, Judgement, Outside
+from ensemblemcmc.targets.outside import Failure, Outside
 
 # Chains advance in blocks, between which progress shows and Ctrl-C reaches threads and pools.
 _BLOCK_SECONDS = 0.5
@@ -242,11 +242,6 @@ class Chains:
             self._now = _Moment(state, now.steps, now.evaluations + self.count, driver)
         return self._now.state
 
-    def judge_failures(self, draws: Draws, may_probe: bool = True) -> Judgement:
-        """Whether the target failed only far from `draws`. Its evaluations are not counted here."""
-        density = (lambda position: self.model.values(position[None])[0]) if may_probe else None
-        return self.outside.judge(density, draws.positions, draws.logdensities, self.bounds)
-
     def require_room(self, draws: int, keep: int = POSITIONS) -> None:
         require_memory(draws, 8 * self.count * (keep * self.dim + REPORT_LENGTH))
 
@@ -288,10 +283,10 @@ class Chains:
 
     def to_record(self) -> dict[str, Any]:
         """All that the next steps depend on, apart from the target and its transformation."""
-        key, failures = self.model.key, self.outside.failures
+        failures = self.outside.failures
         return {
             "starts": self.model.starts,
-            "key": (key.family, np.array(key.words, np.uint64)),
+            "key": self.model.key.to_record(),
             "preconditioner": self._preconditioner.to_record(),
             "state": self._now.state._asdict(),
             "positions": self.positions,
@@ -303,8 +298,8 @@ class Chains:
 
     def restore(self, record: dict[str, Any], kernel: Kernel) -> None:
         """Make new chains into those that were recorded after a step of `kernel`."""
-        (family, words), self.count = record["key"], len(record["starts"])
-        self.model.starts, self.model.key = record["starts"], Key(family, tuple(words))
+        self.count = len(record["starts"])
+        self.model.starts, self.model.key = record["starts"], Key.from_record(*record["key"])
         self._preconditioner = Linear.from_record(*record["preconditioner"])
         for failure in map(Failure, record["failed_at"], record["causes"]):
             self.outside.forgive(failure)

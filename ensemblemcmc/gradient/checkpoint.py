@@ -15,6 +15,7 @@ from ensemblemcmc.gradient.warmup import Stage, WarmUp
 from ensemblemcmc.gradient.workspace import LOGDENSITY
 from ensemblemcmc.storage.checkpoints import CheckpointFile
 from ensemblemcmc.targets.agreement import another_density, require_same_density, same_density
+from ensemblemcmc.targets.bounds import limits
 
 
 class Recorder:
@@ -23,9 +24,8 @@ class Recorder:
     def __init__(self, path: str | os.PathLike[str], warmup: WarmUp, thin: int) -> None:
         self._file = CheckpointFile(path, "gradient checkpoint", version=1)
         self._chains, self._warmup = warmup.chains, warmup
-        bounds = self._chains.bounds
         self._settings = {
-            "bounds": np.column_stack([bounds.lower, bounds.upper]).tolist(),
+            "bounds": limits(self._chains.bounds).tolist(),
             "warmup": warmup.steps,
             "kernel": _described(warmup.untuned),
             "adaptation": _described(warmup.adaptation),
@@ -60,9 +60,9 @@ class Recorder:
 
     def _load(self) -> Output:
         record, rows = self._file.load(_window)
-        if (dim := len(record["settings"]["bounds"])) != self._chains.dim:
-            raise self._another_run(f"{counted(dim, 'parameter')}, not {self._chains.dim}")
         theirs = record["settings"]
+        if (dim := len(theirs["bounds"])) != self._chains.dim:
+            raise self._another_run(f"{counted(dim, 'parameter')}, not {self._chains.dim}")
         if differences := [  # all of them, because one setting's default follows from another
             f"{name}={theirs[name]!s:.300}, not {ours!s:.300}"
             for name, ours in self._settings.items()

@@ -91,6 +91,6 @@ class Model:
         return LockstepDriver(batch, self.key, self._executor)
 
     def _values_only(self) -> Source:
-        target, rows = as_target(self._logdensity, self._args), len(self.starts)
-        target.prepare(ENDLESS, Batch(self.starts.copy(), np.zeros(rows), np.arange(rows)))
+        target = as_target(self._logdensity, self._args)
+        target.prepare(ENDLESS, Batch.of(self.starts))
         return target

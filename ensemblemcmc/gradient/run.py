@@ -75,21 +75,31 @@ def to_result(chains: Chains, kernel: Kernel, draws: Draws, *, may_probe: bool =
 
     If the target has failed, it is probed just beyond the draws, unless `may_probe` is false.
     """
-    failures = chains.judge_failures(draws, may_probe)
+    result = bare_result(chains, draws, may_probe)
     has_depths = isinstance(kernel, NUTS) and "tree_depth" in draws.statistics
     findings = examine(draws.statistics, getattr(kernel, "max_depth", None) if has_depths else None)
+    return result.replace(
+        notes=(*kernel.notes, *chains.model.notes, *result.notes, *findings.notes),
+        objections=(*result.objections, *findings.objections),
+        metadata={
+            "sampler": type(kernel).__name__,
+            "warmup_evaluations": chains.evaluations - int(draws.statistics["n_steps"].sum()),
+            "preconditioner": type(chains.preconditioner).__name__,
+        },
+    )
+
+
+def bare_result(chains: Chains, draws: Draws, may_probe: bool) -> Result:
+    """With only what holds for any sampler: whether the target failed only far from `draws`."""
+    density = (lambda position: chains.model.values(position[None])[0]) if may_probe else None
+    failures = chains.outside.judge(density, draws.positions, draws.logdensities, chains.bounds)
     return Result(
         draws.positions,
         draws.logdensities,
         coupled=False,
         evaluations=chains.evaluations + failures.evaluations,
         names=chains.names,
-        notes=(*kernel.notes, *chains.model.notes, *failures.notes, *findings.notes),
-        objections=(*failures.objections, *findings.objections),
+        notes=failures.notes,
+        objections=failures.objections,
         statistics=draws.statistics,
-        metadata={
-            "sampler": type(kernel).__name__,
-            "warmup_evaluations": chains.evaluations - int(draws.statistics["n_steps"].sum()),
-            "preconditioner": type(chains.preconditioner).__name__,
-        },
     )

@@ -20,6 +20,7 @@ from ensemblemcmc.gw.setup import Setup
 from ensemblemcmc.reporting import warn
 from ensemblemcmc.results.extras import import_extra
 from ensemblemcmc.results.result import Result
+from ensemblemcmc.storage.disk import naming
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -144,12 +145,9 @@ def replacing(path: Path) -> Iterator[Path]:
     _remove_leftovers(path)
     partial = path.with_name(f".{os.getpid()}.{path.name}")
     try:
-        yield partial
-        partial.replace(path)
-    except OSError as error:
-        if error.errno:  # as on a full disk, whose error names no file
-            error.filename = str(path)
-        raise
+        with naming(str(path)):
+            yield partial
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 

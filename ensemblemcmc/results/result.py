@@ -108,7 +108,7 @@ class Result:
         return name in self.names
 
     def replace(self, **changes: Any) -> Self:
-        """A result with some of the constructor's arguments changed, which is judged afresh."""
+        """A result with some of the constructor's arguments changed, and judged accordingly."""
         result = type(self)(**self._arguments() | changes)
         if "verdict" in vars(self) and changes.keys() <= _UNSEEN_BY_GATE:
             result.verdict = self.verdict

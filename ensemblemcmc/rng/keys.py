@@ -22,6 +22,13 @@ class Key(NamedTuple):
     family: int
     words: Block
 
+    def to_record(self) -> tuple[int, np.ndarray]:
+        return self.family, np.array(self.words, np.uint64)
+
+    @classmethod
+    def from_record(cls, family: int, words: np.ndarray) -> "Key":
+        return cls(int(family), tuple(words))
+
 
 def derive_key(rng: Seed, *indices: int) -> Key:
     """Hash the whole state of `rng`, and `indices`, into a key. `rng` is left as it is."""

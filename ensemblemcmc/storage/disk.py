@@ -62,18 +62,18 @@ class Handle:
 
     def write(self, data: bytes | bytearray | memoryview, offset: int) -> None:
         rest = memoryview(data)
-        with self._named():
+        with naming(self.path):
             while rest:
                 count = os.pwrite(self.descriptor, rest, offset)
                 rest, offset = rest[count:], offset + count
 
     def truncate(self, size: int) -> None:
         if size != self.size():
-            with self._named():
+            with naming(self.path):
                 os.ftruncate(self.descriptor, size)
 
     def sync(self) -> None:
-        with self._named(), _if_supported():
+        with naming(self.path), _if_supported():
             os.fsync(self.descriptor)
         # On macOS, fsync leaves the data in the drive's cache.
         if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
@@ -110,15 +110,16 @@ class Handle:
         if descriptor >= 0:
             os.close(descriptor)
 
-    @contextmanager
-    def _named(self) -> Iterator[None]:
-        """Say which disk is full."""
-        try:
-            yield
-        except OSError as error:
-            if error.errno:
-                error.filename = self.path
-            raise
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Say which disk is full, since the system's error names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno:
+            error.filename = path
+        raise
 
 
 def open_directory_of(path: str) -> Handle:

@@ -45,6 +45,11 @@ def as_bounds(bounds: Any, dim: int, names: Sequence[str] | None = None) -> Boun
     return Bounds(lower, upper, anchor, below, above)
 
 
+def limits(bounds: Bounds) -> np.ndarray:
+    """Bounds as a plain array of shape (dim, 2), which files and `as_bounds` take."""
+    return np.column_stack([bounds.lower, bounds.upper])
+
+
 def is_bounded(bounds: Bounds) -> bool:
     """Whether there is any limit at all."""
     return bool(np.isfinite(bounds.lower).any() or np.isfinite(bounds.upper).any())

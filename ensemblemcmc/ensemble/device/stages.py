@@ -22,6 +22,7 @@ from ensemblemcmc.rng.keys import derive_key
 from ensemblemcmc.targets.base import Target
 from ensemblemcmc.targets.batched import BatchedTarget
 from ensemblemcmc.targets.compiled import CompiledTarget
+from ensemblemcmc.targets.numba_functions import builds_of
 
 #: Stands for every turn when a kernel is compiled.
 ANY_TURN = Turn(Address(derive_key(0), 0), 0, 0, 0)
@@ -83,8 +84,7 @@ class _DeviceFunction:
         with _compiling(f"the log density {target.function.__name__}"):
             # All threads share them, so as scratch space they would give wrong densities.
             self._args = device.box(self.args.value, writable=False)
-            builds = tuple(result.library for result in target.function.overloads.values())
-            kernel = kernels.density_kernel(target.function, builds)
+            kernel = kernels.density_kernel(target.function, builds_of(target.function))
             self._evaluate = device.compile(kernel, box, self._args, ANY_TURN)
 
     def __call__(self, box: Box, turn: Turn) -> bool:

@@ -32,11 +32,6 @@ def as_chart(bounds: Any, warp: ArrayLike | None, dim: int) -> Chart:
     return Chart(as_bounds(bounds, dim), rows)
 
 
-def limits(bounds: Bounds) -> np.ndarray:
-    """Bounds as a plain array of shape (dim, 2), which files and `as_bounds` take."""
-    return np.column_stack([bounds.lower, bounds.upper])
-
-
 @jitable
 def is_warped(warp: np.ndarray) -> bool:
     return warp[SKEW] != 0 or warp[POWER] != 1

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ensemblemcmc.ensemble.moves.base import KernelMove, Layout
-from ensemblemcmc.ensemble.moves.chart import Chart, as_chart, charted, limits
+from ensemblemcmc.ensemble.moves.chart import Chart, as_chart, charted
 from ensemblemcmc.ensemble.moves.student_density import Students, log_height
-from ensemblemcmc.targets.bounds import Bounds
+from ensemblemcmc.targets.bounds import Bounds, limits
 
 
 @dataclass(frozen=True, eq=False, repr=False)

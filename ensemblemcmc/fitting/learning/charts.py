@@ -9,9 +9,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ensemblemcmc.ensemble.moves.chart import NO_WARP, Chart, as_chart, charted, limits, unbend
+from ensemblemcmc.ensemble.moves.chart import NO_WARP, Chart, as_chart, charted, unbend
 from ensemblemcmc.fitting.learning.training import Sample
-from ensemblemcmc.targets.bounds import Bounds
+from ensemblemcmc.targets.bounds import Bounds, limits
 
 _SCORES = np.linspace(-2.5, 2.5, 21)
 _SKEWS = np.linspace(-1.2, 1.2, 25)

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from ensemblemcmc.ensemble.moves.chart import limits
 from ensemblemcmc.ensemble.moves.de import DEMove
 from ensemblemcmc.ensemble.moves.slice import SliceMove
 from ensemblemcmc.fitting.learning.training import Offer, Training
+from ensemblemcmc.targets.bounds import limits
 
 
 def differential_evolution(training: Training) -> Offer:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ensemblemcmc.ensemble.moves.chart import Chart, as_chart, charted, limits
+from ensemblemcmc.ensemble.moves.chart import Chart, as_chart, charted
 from ensemblemcmc.ensemble.moves.crank_nicolson import CrankNicolsonMove
 from ensemblemcmc.ensemble.moves.student_mixture import StudentMixtureMove
 from ensemblemcmc.factors import spread_of
@@ -21,7 +21,7 @@ from ensemblemcmc.fitting.learning.mixtures import (
 )
 from ensemblemcmc.fitting.learning.training import Offer, Sample, Training
 from ensemblemcmc.fitting.search.atlas import TEMPERATURE
-from ensemblemcmc.targets.bounds import from_free
+from ensemblemcmc.targets.bounds import from_free, limits
 
 _MOST_COMPONENTS = 16
 _LEAST_GAIN = 0.02  # in held-out log density, for twice as many components
